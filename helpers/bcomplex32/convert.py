@@ -1,0 +1,120 @@
+"""The ways onto the pair path and off it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import tensorflow as tf
+
+from .pair import Pair, is_pair, plane_bits
+from .precision import round_once, widen
+from .shapes import require_equal_shapes
+
+
+def as_pair(real: Any, imag: Any = None) -> Pair:
+    """Makes a Pair, rounding each component to bfloat16 once. Differentiable.
+
+    Takes one value (Python, NumPy or TensorFlow; complex or real; or a Pair from a reloaded
+    model), or two real planes of equal shape and any float dtype.
+    """
+    with tf.name_scope("as_pair"):
+        if imag is None and is_pair(real):
+            return checked_pair(real)
+        if imag is None:
+            planes = [round_once(part) for part in _parts(real, "as_pair's argument")]
+            return Pair(planes[0], planes[1] if planes[1:] else tf.zeros_like(planes[0]))
+        named = {}
+        for name, value in {"real": real, "imag": imag}.items():
+            parts = list(value) if is_pair(value) else _parts(value, name)
+            if len(parts) == 2:
+                raise TypeError(f"as_pair(real, imag) takes real planes, but {name} is complex")
+            named[name] = round_once(parts[0])
+        return Pair(*require_equal_shapes(named))
+
+
+def to_complex64(z: Pair) -> tf.Tensor:
+    """The one explicit way off the pair path. Exact and differentiable."""
+    real, imag = checked_pair(z)
+    return tf.complex(widen(real), widen(imag))
+
+
+def to_interleaved(z: Pair) -> tf.Tensor:
+    """One bfloat16 tensor of shape `[..., 2]`, real part first."""
+    return tf.stack(list(checked_pair(z)), axis=-1)
+
+
+def from_interleaved(values: Any) -> Pair:
+    """The Pair in a bfloat16 tensor of shape `[..., 2]`."""
+    tensor = _checked_plane(values, "from_interleaved's argument")
+    if not tensor.shape[-1:].is_compatible_with([2]):
+        raise ValueError(f"from_interleaved needs a last axis of 2, but got shape {tensor.shape}")
+    return Pair(*tf.unstack(tensor, num=2, axis=-1))
+
+
+def to_ml_dtypes(z: Pair) -> np.ndarray:
+    """A NumPy array of `ml_dtypes.bcomplex32` with the same bits. `as_pair` is the way back."""
+    bits = np.stack([plane_bits(plane) for plane in checked_pair(z)], axis=-1)
+    return np.ascontiguousarray(bits).view(ml_dtypes.bcomplex32)[..., 0]
+
+
+def checked_pair(z: Any, name: str = "z") -> Pair:
+    """A Pair or its look-alike as a Pair of two bfloat16 tensors with equal shapes."""
+    if not is_pair(z):
+        raise TypeError(
+            f"{name} must be a Pair, not {type(z).__name__}: convert it with bc.as_pair"
+        )
+    real, imag = z
+    return Pair(*checked_planes({f"{name}.real": real, f"{name}.imag": imag}))
+
+
+def checked_planes(planes: Mapping[str, Any]) -> list[tf.Tensor]:
+    """The named values as bfloat16 tensors of one shape."""
+    return require_equal_shapes({name: _checked_plane(x, name) for name, x in planes.items()})
+
+
+def host_parts(value: Any, name: str) -> list[np.ndarray]:
+    """Splits Python or NumPy numbers into one real array or two, with no loss."""
+    array = np.asarray(value)
+    if array.dtype == ml_dtypes.bcomplex32:
+        # Its `.imag` gives zeros on NumPy 2.4.
+        halves = array.reshape(-1).copy().view(ml_dtypes.bfloat16)
+        return [halves[start::2].reshape(array.shape) for start in (0, 1)]
+    if array.dtype.kind == "c":
+        return [_native_floats(array.real), _native_floats(array.imag)]
+    if array.dtype.kind in "biuf" or array.dtype == ml_dtypes.bfloat16 or isinstance(value, int):
+        return [_native_floats(array)]
+    raise TypeError(f"{name} must hold numbers, not {type(value).__name__} of dtype {array.dtype}")
+
+
+def is_tensor(value: Any) -> bool:
+    """Whether `value` is a tensor or a variable, of TensorFlow or of Keras."""
+    return tf.is_tensor(value) or hasattr(value, "__tf_tensor__")
+
+
+def _native_floats(array: np.ndarray) -> np.ndarray:
+    if array.dtype == ml_dtypes.bfloat16:
+        return array
+    single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
+    return array.astype(np.float32 if single else np.float64, copy=False)
+
+
+def _parts(value: Any, name: str) -> list[tf.Tensor]:
+    if not any(map(is_tensor, tf.nest.flatten(value))):
+        return [tf.constant(part) for part in host_parts(value, name)]
+    tensor = tf.convert_to_tensor(value)
+    if tensor.dtype.is_complex:
+        return [tf.math.real(tensor), tf.math.imag(tensor)]
+    if not (tensor.dtype.is_floating or tensor.dtype.is_integer or tensor.dtype.is_bool):
+        raise TypeError(f"{name} must hold numbers, not {tensor.dtype.name}")
+    return [tensor]
+
+
+def _checked_plane(value: Any, name: str) -> tf.Tensor:
+    if is_tensor(value):
+        value = tf.convert_to_tensor(value)
+    dtype = getattr(value, "dtype", None)
+    found = getattr(dtype, "name", type(value).__name__)
+    if found != "bfloat16":
+        raise TypeError(f"{name} must be bfloat16, not {found}: round it with bc.as_pair")
+    return value if tf.is_tensor(value) else tf.constant(np.asarray(value))

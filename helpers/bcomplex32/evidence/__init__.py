@@ -1,0 +1,1 @@
+"""The checks. Each returns data and prints nothing."""

@@ -1,0 +1,66 @@
+"""The Pair type. Its operators are bound in `operators.py`."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+
+class Pair(NamedTuple):
+    """A complex tensor held as two bfloat16 tensors of one shape, its *planes*.
+
+    The constructor validates nothing, because TensorFlow and Keras fill it with specs and `None`.
+    Build one with `as_pair`. It is a tuple so that tapes, `tf.data` and Keras see through it:
+    iteration yields `(real, imag)`, while indexing addresses the complex elements.
+    """
+
+    real: tf.Tensor
+    imag: tf.Tensor
+
+    @property
+    def shape(self) -> tf.TensorShape:
+        """The shape of each plane."""
+        return self.real.shape
+
+    def numpy(self) -> np.ndarray:
+        """The values as a `complex64` array, exactly."""
+        bits = np.stack([plane_bits(plane) for plane in self], axis=-1)
+        widened = np.ascontiguousarray(bits.astype(np.uint32) << 16)
+        return widened.view(np.complex64)[..., 0]
+
+    def __repr__(self) -> str:
+        if all(is_plane(plane) and hasattr(plane, "numpy") for plane in self):
+            try:
+                values = np.array2string(self.numpy(), separator=", ", prefix="Pair(")
+                return f"Pair({values}, shape={tuple(self.shape)})"
+            except (ValueError, NotImplementedError):
+                pass  # unequal planes, or variables in a graph: show them one by one
+        return f"Pair(real={self.real!r}, imag={self.imag!r})"
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+def is_plane(value: Any) -> bool:
+    """Whether `value` is a bfloat16 tensor or variable."""
+    return isinstance(value, tf.Tensor | tf.Variable) and value.dtype == tf.bfloat16
+
+
+def is_pair(value: Any) -> bool:
+    """Whether `value` is a Pair or stands for one.
+
+    A reloaded SavedModel returns a look-alike class, and a reloaded Keras model passes a list.
+    """
+    if getattr(value, "_fields", None) == Pair._fields:
+        return True
+    return isinstance(value, list | tuple) and len(value) == 2 and all(map(is_plane, value))
+
+
+def plane_bits(plane: tf.Tensor) -> np.ndarray:
+    """The bit patterns of an eager plane, as `uint16`."""
+    if tf.is_symbolic_tensor(plane):
+        raise TypeError("A Pair has no values while a graph is traced: return it from the function")
+    if not is_plane(plane):
+        raise TypeError(f"A plane must be a bfloat16 tensor, not {plane!r}: use bc.as_pair")
+    return np.asarray(plane.numpy()).view(np.uint16)

@@ -1,0 +1,62 @@
+"""The one module that changes precision."""
+
+import tensorflow as tf
+
+from .rules import with_rule
+
+_INFINITY = 0x7F80
+_QUIET_NAN = 0x7FC0
+
+
+def widen(plane: tf.Tensor) -> tf.Tensor:
+    """To float32. Exact for bfloat16; its gradient is the one rounding on the way back."""
+    return tf.cast(plane, tf.float32)
+
+
+def narrow(values: tf.Tensor, dtype: tf.DType = tf.bfloat16) -> tf.Tensor:
+    """The one rounding of a float32 result: to nearest, ties to even."""
+    return tf.cast(values, dtype)
+
+
+def round_once(values: tf.Tensor) -> tf.Tensor:
+    """Rounds a real tensor of any dtype to bfloat16 once, keeping subnormals and NaN payloads.
+
+    `tf.cast` does neither, and rounds float64 twice: `1 + 2**-8 + 2**-30` becomes 1.
+    """
+    if values.dtype == tf.bfloat16:
+        return values
+    if values.dtype != tf.float32:
+        values = tf.cast(values, tf.float64)
+    to_bits = _round_float32 if values.dtype == tf.float32 else _round_float64
+    (plane,) = with_rule(
+        lambda inputs: [tf.bitcast(tf.cast(to_bits(inputs[0]), tf.uint16), tf.bfloat16)],
+        lambda inputs, incoming: [tf.cast(incoming[0], inputs[0].dtype)],
+        [values],
+    )
+    return plane
+
+
+def _drop_bits(magnitude: tf.Tensor, count: int) -> tf.Tensor:
+    """Shifts right, rounding to nearest even."""
+    odd = tf.bitwise.right_shift(magnitude, count) & 1
+    return tf.bitwise.right_shift(magnitude + ((1 << count - 1) - 1) + odd, count)
+
+
+def _round_float32(values: tf.Tensor) -> tf.Tensor:
+    bits = tf.bitcast(values, tf.int32)
+    magnitude = bits & 0x7FFFFFFF
+    top = tf.bitwise.right_shift(magnitude, 16)
+    nan = tf.where(top > _INFINITY, top, _QUIET_NAN)
+    rounded = tf.where(magnitude > _INFINITY << 16, nan, _drop_bits(magnitude, 16))
+    return rounded | tf.bitwise.right_shift(bits, 16) & 0x8000
+
+
+def _round_float64(values: tf.Tensor) -> tf.Tensor:
+    bits = tf.bitcast(values, tf.int64)
+    rebias = (1023 - 127) << 7
+    normal = tf.minimum(_drop_bits(bits & (2**63 - 1), 52 - 7) - rebias, _INFINITY)
+    size = tf.abs(values)
+    subnormal = tf.cast(tf.round(tf.minimum(size, 2.0**-126) * 2.0**133), tf.int64)
+    rounded = tf.where(size < 2.0**-126, subnormal, normal)
+    rounded = tf.where(tf.math.is_nan(values), tf.constant(_QUIET_NAN, tf.int64), rounded)
+    return rounded | tf.bitwise.right_shift(bits, 48) & 0x8000

@@ -1,0 +1,1 @@
+"""The showing: parameters, plots, tables, the runner, HTML and the command line."""

@@ -1,0 +1,64 @@
+"""Shape contracts, checked while tracing where possible and at run time otherwise."""
+
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+
+def require_equal_shapes(planes: Mapping[str, tf.Tensor]) -> list[tf.Tensor]:
+    """Returns the named planes, guarded so that unequal shapes fail and never broadcast."""
+    named = list(planes.items())
+    for position, (name, plane) in enumerate(named):
+        for earlier_name, earlier in named[:position]:
+            if not plane.shape.is_compatible_with(earlier.shape):
+                raise ValueError(
+                    f"{name} has shape {plane.shape}, but {earlier_name} has shape "
+                    f"{earlier.shape}: these planes must have equal shapes"
+                )
+    tensors = list(planes.values())
+    if all(plane.shape.is_fully_defined() for plane in tensors):
+        return tensors
+
+    shapes = {name: tf.shape(plane) for name, plane in named}
+    (first_name, first), *others = shapes.items()
+    assertions = [
+        tf.debugging.Assert(
+            _same_shape(shape, first),
+            [f"{name} has shape", shape, f"but {first_name} has shape", first],
+            summarize=32,
+        )
+        for name, shape in others
+    ]
+    # XLA drops Assert, but will not compile a stack of unequal shapes. Empty tensors cost nothing.
+    with tf.control_dependencies(assertions):
+        empties = [tf.zeros(tf.concat([shape, [0]], 0)) for shape in shapes.values()]
+        guard = tf.stack(empties, name="planes_must_have_equal_shapes")
+    with tf.control_dependencies([*assertions, guard]):
+        return [tf.identity(plane) for plane in tensors]
+
+
+def _same_shape(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+    # Joining them both ways gives equal lengths to compare, even if the ranks differ.
+    joined = tf.equal(tf.concat([a, [-1], b], 0), tf.concat([b, [-1], a], 0))
+    return tf.reduce_all(joined)
+
+
+def require_broadcastable(operation: str, shapes: list[tf.TensorShape]) -> None:
+    """Refuses static shapes that NumPy would not broadcast. The kernels refuse dynamic ones."""
+    for position, shape in enumerate(shapes):
+        for earlier in shapes[:position]:
+            try:
+                tf.broadcast_static_shape(earlier, shape)
+            except ValueError:
+                raise ValueError(
+                    f"{operation}: shapes {earlier} and {shape} do not broadcast together"
+                ) from None
+
+
+def sum_to_shape(gradient: tf.Tensor, operand: tf.Tensor) -> tf.Tensor:
+    """Sums a gradient over the axes along which `operand` was broadcast."""
+    if operand.shape.is_fully_defined() and operand.shape == gradient.shape:
+        return gradient
+    shape = tf.shape(operand)
+    axes, _ = tf.raw_ops.BroadcastGradientArgs(s0=shape, s1=tf.shape(gradient))
+    return tf.reshape(tf.reduce_sum(gradient, axes), shape)
