@@ -1,7 +1,95 @@
 """Complex arithmetic on pairs of bfloat16 tensors: compute in float32, round once."""
 
-from .convert import as_pair, to_complex64
-from .operations import bcomplex32_mul
-from .pair import Pair
+from collections.abc import Callable as _Callable
+from typing import NoReturn as _NoReturn
 
-__all__ = ["Pair", "as_pair", "bcomplex32_mul", "to_complex64"]
+from . import operators as _operators
+from .autodiff import jvp, value_and_grad
+from .convert import as_pair, from_interleaved, to_complex64, to_interleaved, to_ml_dtypes
+from .operations import (
+    abs,
+    abs2,
+    add,
+    angle,
+    bcomplex32_mul,
+    conj,
+    cos,
+    divide,
+    equal,
+    exp,
+    imag,
+    log,
+    multiply,
+    negative,
+    not_equal,
+    polar,
+    pow,
+    real,
+    reciprocal,
+    rsqrt,
+    sign,
+    sin,
+    sqrt,
+    subtract,
+    tanh,
+    where,
+)
+from .pair import Pair
+from .refusals import REFUSALS as _REFUSALS
+from .storage import load, save
+from .structure import concat, full_like, reshape, stack, transpose, zeros_like
+
+__all__ = [
+    "Pair",
+    "abs",
+    "abs2",
+    "add",
+    "angle",
+    "as_pair",
+    "bcomplex32_mul",
+    "concat",
+    "conj",
+    "cos",
+    "divide",
+    "equal",
+    "exp",
+    "from_interleaved",
+    "full_like",
+    "imag",
+    "jvp",
+    "load",
+    "log",
+    "multiply",
+    "negative",
+    "not_equal",
+    "polar",
+    "pow",
+    "real",
+    "reciprocal",
+    "reshape",
+    "rsqrt",
+    "save",
+    "sign",
+    "sin",
+    "sqrt",
+    "stack",
+    "subtract",
+    "tanh",
+    "to_complex64",
+    "to_interleaved",
+    "to_ml_dtypes",
+    "transpose",
+    "value_and_grad",
+    "where",
+    "zeros_like",
+]
+
+_operators.bind()
+
+
+def __getattr__(name: str) -> _Callable[..., _NoReturn]:
+    """Gives `bc.maximum` and its like a reason for their absence."""
+    for refusal in _REFUSALS:
+        if name in refusal.functions:
+            return refusal.function()
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import tensorflow as tf
+from tensorflow.python.eager import record
 
 Tensors = Sequence[tf.Tensor]
 
@@ -18,9 +19,19 @@ def with_rule(
     gradients, so a nested one would be lost at second order.
     """
 
-    @tf.custom_gradient
-    def operation(*tensors: tf.Tensor) -> tuple[list[tf.Tensor], Callable[..., Tensors]]:
-        outputs = forward([tf.stop_gradient(tensor) for tensor in tensors])
-        return list(outputs), lambda *incoming: list(rule(tensors, incoming))
+    def backward(*incoming: tf.Tensor) -> list[tf.Tensor]:
+        return list(rule(inputs, [tf.convert_to_tensor(gradient) for gradient in incoming]))
 
-    return operation(*inputs)
+    @tf.custom_gradient
+    def in_graph(*tensors: tf.Tensor) -> tuple[list[tf.Tensor], Callable[..., Tensors]]:
+        return list(forward([tf.stop_gradient(tensor) for tensor in tensors])), backward
+
+    # Inside a graph, ForwardAccumulator would record custom_gradient's marker op without its rule
+    # and give silent zeros. So tapes and accumulators are shown the rule and nothing else.
+    with record.stop_recording():
+        if tf.executing_eagerly():
+            outputs = [tf.identity(output) for output in forward(inputs)]
+        else:
+            outputs = in_graph(*inputs)
+    record.record_operation("Bcomplex32Rule", outputs, list(inputs), backward)
+    return outputs

@@ -1,0 +1,163 @@
+"""Gradients and forward-mode derivatives of functions on Pairs."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .convert import as_pair, checked_pair, is_tensor
+from .operands import operand_planes
+from .operations import conj
+from .pair import Pair, is_pair
+from .precision import round_once
+
+CONVENTIONS: dict[str, Callable[[Pair], Pair]] = {
+    "tensorflow": lambda gradient: gradient,
+    "wirtinger": lambda gradient: gradient * 0.5,
+    "jax": conj,
+}
+
+
+def value_and_grad(
+    fn: Callable[..., tf.Tensor], convention: str = "tensorflow"
+) -> Callable[..., tuple[tf.Tensor, tuple[Any, ...]]]:
+    """Wraps a real scalar loss so that it returns `(loss, one gradient per positional argument)`.
+
+    A Pair's gradient is a Pair, with zeros where it is unused:
+
+    - `"tensorflow"`: dL/dre + i dL/dim, as a tape and PyTorch give it
+    - `"wirtinger"`: dL/d conj(z), which is half of that
+    - `"jax"`: the conjugate of the first
+
+    A real argument gets dL/dx under all three, and an integer gets None. Arguments may be nests.
+    """
+    if convention not in CONVENTIONS:
+        raise ValueError(f"convention must be one of {list(CONVENTIONS)}, not {convention!r}")
+
+    @functools.wraps(fn)
+    def wrapped(*args: Any, **kwargs: Any) -> tuple[tf.Tensor, tuple[Any, ...]]:
+        inputs = _map_leaves(_fresh, args)
+        sources = _float_tensors(inputs)
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(sources)
+            loss = _checked_loss(fn(*inputs, **kwargs))
+        gradients = _with_float_tensors(inputs, _gradients(tape, [loss], sources, None))
+        express = CONVENTIONS[convention]
+        return loss, _map_leaves(lambda g: express(g) if isinstance(g, Pair) else g, gradients)
+
+    return wrapped
+
+
+def jvp(fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """Returns `fn(*primals)` and its derivative along `tangents`.
+
+    The gradient is linear in what flows in, so differentiating it by that gives the tangent.
+    """
+    for name, values in {"primals": primals, "tangents": tangents}.items():
+        if hasattr(values, "_fields") or not isinstance(values, list | tuple):
+            raise TypeError(f"jvp: {name} must be a list or tuple with one item per argument")
+    if len(primals) != len(tangents):
+        raise ValueError(f"jvp got {len(primals)} primals but {len(tangents)} tangents")
+    inputs = _map_leaves(_fresh, tuple(primals))
+    sources = _float_tensors(inputs)
+    directions = _float_tensors(_map_leaves(_tangent_like, inputs, tuple(tangents)))
+
+    with tf.GradientTape(watch_accessed_variables=False) as transposing:
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(sources)
+            output = _map_leaves(_fresh, fn(*inputs))
+        results = _float_tensors(output)
+        # Ones, since a zero would switch off the NaN that marks a pole.
+        probes = [tf.ones_like(result) for result in results]
+        transposing.watch(probes)
+        pulled = _gradients(tape, results, sources, probes)
+    return output, _with_float_tensors(output, _gradients(transposing, pulled, probes, directions))
+
+
+def _map_leaves(function: Callable[..., Any], structure: Any, *others: Any) -> Any:
+    """Like `tf.nest.map_structure`, with a Pair or its look-alike as one leaf."""
+    nest = tf.__internal__.nest
+    if _is_named_pair(structure) or not tf.nest.is_nested(structure):
+        return function(structure, *others)
+    if isinstance(structure, Mapping):
+        items = [[part[key] for part in (structure, *others)] for key in structure]
+    else:
+        items = [list(parts) for parts in zip(structure, *others, strict=True)]
+    mapped = [_map_leaves(function, *parts) for parts in items]
+    if isinstance(structure, Mapping):
+        return dict(zip(structure, mapped, strict=True))
+    return nest.sequence_like(structure, mapped)
+
+
+def _is_named_pair(value: Any) -> bool:
+    return hasattr(value, "_fields") and is_pair(value)
+
+
+def _fresh(value: Any) -> Any:
+    """A tensor of its own for each plane, so that one passed twice gets two gradients."""
+    if isinstance(value, float | complex | np.ndarray | np.inexact):
+        if np.iscomplexobj(value):
+            return as_pair(value)
+        return tf.constant(value)
+    if _is_named_pair(value):
+        return Pair(*map(tf.identity, checked_pair(value)))
+    if not is_tensor(value):
+        return value
+    tensor = tf.convert_to_tensor(value)
+    if tensor.dtype.is_complex:
+        operand_planes(tensor, "A differentiated value")  # refuses it
+    return tf.identity(tensor)
+
+
+def _tangent_like(primal: Any, tangent: Any) -> Any:
+    if isinstance(primal, Pair):
+        tangent = as_pair(tangent)
+    elif _float_tensors(primal):
+        if _is_named_pair(tangent) or len(operand_planes(tangent, "jvp: a tangent")) == 2:
+            raise TypeError("jvp: a real primal needs a real tangent, but it is complex")
+        tangent = tf.convert_to_tensor(tangent, dtype_hint=primal.dtype)
+        is_bf16 = primal.dtype == tf.bfloat16
+        tangent = round_once(tangent) if is_bf16 else tf.cast(tangent, primal.dtype)
+    else:
+        return None
+    if not tangent.shape.is_compatible_with(primal.shape):
+        raise ValueError(f"jvp: a tangent has shape {tangent.shape}, but its primal {primal.shape}")
+    return tangent
+
+
+def _is_float_tensor(leaf: Any) -> bool:
+    return tf.is_tensor(leaf) and leaf.dtype.is_floating
+
+
+def _float_tensors(structure: Any) -> list[tf.Tensor]:
+    return list(filter(_is_float_tensor, tf.nest.flatten(structure)))
+
+
+def _with_float_tensors(structure: Any, tensors: list[tf.Tensor]) -> Any:
+    """`structure` with these in place of its float tensors, and None for its other leaves."""
+    remaining = iter(tensors)
+    leaves = [next(remaining) if _is_float_tensor(x) else None for x in tf.nest.flatten(structure)]
+    return tf.nest.pack_sequence_as(structure, leaves)
+
+
+def _gradients(
+    tape: tf.GradientTape,
+    targets: list[tf.Tensor],
+    sources: list[tf.Tensor],
+    incoming: list[tf.Tensor] | None,
+) -> list[tf.Tensor]:
+    gradients = tape.gradient(targets, sources, incoming, tf.UnconnectedGradients.ZERO)
+    return [tf.convert_to_tensor(gradient) for gradient in gradients]  # none stays sparse
+
+
+def _checked_loss(loss: Any) -> tf.Tensor:
+    remedy = "reduce it to one real number first, as in tf.reduce_sum(bc.abs2(z, tf.float32))"
+    if is_pair(loss) or (is_tensor(loss) and tf.as_dtype(loss.dtype).is_complex):
+        raise TypeError(f"The loss is complex: {remedy}")
+    if not _is_float_tensor(loss):
+        raise TypeError(f"The loss is not a real tensor but {type(loss).__name__}: {remedy}")
+    if not loss.shape.is_compatible_with([]):
+        raise ValueError(f"The loss has shape {loss.shape} and is not a scalar: {remedy}")
+    return tf.ensure_shape(loss, [])

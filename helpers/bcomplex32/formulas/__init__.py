@@ -1,0 +1,1 @@
+"""Each operation's float32 formula, with its derivative beside it."""

@@ -1,0 +1,76 @@
+"""Binds Python's operators to Pair, so that the type need not import the operations."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from . import operations, structure
+from .pair import Pair
+from .refusals import AS_ONE_TENSOR, AS_TRUTH, REFUSALS
+
+_BINARY = {
+    "add": operations.add,
+    "sub": operations.subtract,
+    "mul": operations.multiply,
+    "truediv": operations.divide,
+    "pow": operations.pow,
+}
+
+
+def _reflected(operation: Callable[[Any, Any], Pair]) -> Callable[[Pair, Any], Pair]:
+    return lambda z, other: operation(other, z)
+
+
+def _holds_values(z: Pair) -> bool:
+    """False for the Pairs of specs, shapes and None that TensorFlow and Keras use as tuples."""
+    return all(isinstance(plane, tf.Tensor | tf.Variable | np.ndarray) for plane in z)
+
+
+def _comparison(name: str, operation: Callable[[Any, Any], tf.Tensor]) -> Callable[..., Any]:
+    def compare(z: Pair, other: Any) -> Any:
+        if other is None or isinstance(other, str) or not _holds_values(z):
+            return getattr(tuple, name)(z, other)
+        return operation(z, other)
+
+    return compare
+
+
+def _getitem(z: Pair, key: Any) -> Any:
+    return structure.index(z, key) if _holds_values(z) else tuple.__getitem__(z, key)
+
+
+def _bool(z: Pair) -> bool:
+    if _holds_values(z):
+        raise AS_TRUTH.error()
+    return True
+
+
+def _array(z: Pair, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    if copy is False:
+        raise ValueError("A Pair holds two planes, so it cannot become one array without a copy")
+    return z.numpy() if dtype is None else z.numpy().astype(dtype)
+
+
+def bind() -> None:
+    """Called once, when the package is imported."""
+    methods: dict[str, Any] = {
+        "neg": operations.negative,
+        "pos": lambda z: z,
+        "abs": operations.abs,
+        "eq": _comparison("__eq__", operations.equal),
+        "ne": _comparison("__ne__", operations.not_equal),
+        "getitem": _getitem,
+        "bool": _bool,
+        "complex": lambda z: complex(z.numpy().item()),
+        "array": _array,
+        "array_ufunc": None,  # makes `array * z` call our __rmul__
+    }
+    for name, operation in _BINARY.items():
+        methods |= {name: operation, f"r{name}": _reflected(operation)}
+    for refusal in REFUSALS:
+        methods |= dict.fromkeys(refusal.operators, refusal.function())
+    for name, method in methods.items():
+        setattr(Pair, f"__{name}__", method)
+    tf.register_tensor_conversion_function(Pair, AS_ONE_TENSOR.function(), priority=0)
