@@ -1,0 +1,38 @@
+name: report
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  report:
+    name: TensorFlow ${{ matrix.tensorflow }}.*
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        tensorflow: ["2.20", "2.21"]
+    env:
+      TF_VERSION: ${{ matrix.tensorflow }}.* # the patch release is the lock file's
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - name: Lint, types, tests and nbval
+        run: .ci/run --tf-version "$TF_VERSION" --device cpu
+      - name: Write the report
+        if: ${{ !cancelled() }} # a failed run's report is the one most worth reading
+        run: python ci/report.py --tf-version "$TF_VERSION" --device cpu
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: report-tensorflow-${{ matrix.tensorflow }}
+          path: report/
+          if-no-files-found: error

@@ -1,0 +1,93 @@
+"""Builds one environment per TensorFlow version, runs the notebooks in each, and joins the pages.
+
+Exit status: 0 if all checks hold, 1 if one does not, 2 if the request could not be run.
+"""
+
+import argparse
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NoReturn
+
+from environments import BuildError, build, program, select
+
+PASSED_ON = ("device", "shape", "seed", "data", "only")
+
+
+def main() -> int:
+    """Leaves `--out` as it was unless every version ran to its end."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return write_report(parse_arguments())
+    except BuildError as error:
+        refuse(str(error))
+    except KeyboardInterrupt:
+        refuse("interrupted; any earlier report is as it was")
+
+
+def parse_arguments() -> argparse.Namespace:
+    """The flags of `bcomplex32 report`, which checks their values."""
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.error = lambda message: refuse(f"{message} (see --help)")  # type: ignore[method-assign]
+    parser.add_argument("--device", choices=["auto", "cpu", "gpu"], help="gpu installs CUDA")
+    parser.add_argument("--tf-version", metavar="X.Y", help="run this version only")
+    parser.add_argument("--shape", metavar="2,3,16", help="of the seeded signal and filter")
+    parser.add_argument("--seed", metavar="N", help="of the seeded signal and filter (default: 0)")
+    parser.add_argument("--data", metavar="FILE", help="an .npz of complex `signal` and `filter`")
+    parser.add_argument("--only", metavar="01,04", help="run only the notebooks with these numbers")
+    parser.add_argument("--out", default="report", metavar="DIR", help="default: report")
+    return parser.parse_args()
+
+
+def write_report(options: argparse.Namespace) -> int:
+    """Runs the versions one after the other, so that none disturbs another's timings."""
+    given = {name: value for name, value in vars(options).items() if value is not None}
+    flags = [f"--{name}={given[name]}" for name in PASSED_ON if name in given]
+    with tempfile.TemporaryDirectory() as scratch:
+        parts = []
+        for version in select(options.tf_version):
+            environment = build(version, device=options.device)
+            parts.append(str(Path(scratch, version)))
+            places = [f"--out={parts[-1]}", f"--part-of={options.out}"]
+            _, line = bcomplex32(environment, "report", f"--tf-version={version}", *flags, *places)
+            if not Path(parts[-1], "evidence.json").exists():
+                if not line:
+                    refuse(f"the run on TensorFlow {version} crashed")
+                print(line)  # its reason is already on standard error
+                return 2
+        status, line = bcomplex32(environment, "combine", *parts, f"--out={options.out}")
+    print(line)
+    return status
+
+
+def bcomplex32(environment: Path, *arguments: str) -> tuple[int, str]:
+    """Runs the environment's own command. Returns its status and its line of JSON."""
+    with subprocess.Popen(
+        [program(environment, "bcomplex32"), *arguments],
+        env={"TF_CPP_MIN_LOG_LEVEL": "3", **os.environ},
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,  # so that Ctrl-C reaches it once, from us, and it can tidy up
+    ) as process:
+        try:
+            output, _ = process.communicate()
+        except KeyboardInterrupt:
+            process.terminate()
+            process.communicate()
+            raise
+    return process.returncode, output.strip()
+
+
+def refuse(reason: str) -> NoReturn:
+    """Ends as `bcomplex32` does when a request cannot be run."""
+    print(f"ci/report.py: {reason}", file=sys.stderr)
+    print(json.dumps({"schema_version": 1, "passed": False, "status": "not run", "error": reason}))
+    sys.exit(2)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

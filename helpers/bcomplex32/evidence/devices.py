@@ -1,0 +1,112 @@
+"""Chooses the device, and says why a GPU cannot be had."""
+
+import contextlib
+import ctypes
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+from .records import RequestError
+
+# Without it, XLA on a GPU is reported to drop a cast to bf16 that a cast to float32 follows.
+KEEP_ROUNDING_FLAG = "--xla_allow_excess_precision=false"
+
+
+@dataclass(frozen=True)
+class Device:
+    """The device that was asked for (auto, cpu or gpu) and the one in use, such as `CPU:0`."""
+
+    requested: str
+    name: str
+
+    @property
+    def kind(self) -> str:
+        """`cpu` or `gpu`."""
+        return self.name.partition(":")[0].lower()
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """Runs operations here or raises, where `tf.device` alone would move to the CPU."""
+        soft = tf.config.get_soft_device_placement()
+        tf.config.set_soft_device_placement(False)
+        try:
+            with tf.device(self.name):
+                yield
+        finally:
+            tf.config.set_soft_device_placement(soft)
+
+
+def select_device(requested: str) -> Device:
+    """Prepares this process for `auto`, `cpu` or `gpu`. Call it before the first operation."""
+    if requested == "cpu":
+        _hide_gpus()
+    gpus = tf.config.get_visible_devices("GPU")
+    if not gpus:
+        if requested == "gpu":
+            raise RequestError(f"device=gpu, but {why_no_gpu()}, or ask for device=cpu")
+        return Device(requested, "CPU:0")
+
+    flags = os.environ.get("XLA_FLAGS", "")
+    if KEEP_ROUNDING_FLAG.partition("=")[0] not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} {KEEP_ROUNDING_FLAG}".strip()
+    # The runner and a kernel share the GPU. It is too late to ask only if it is already in use.
+    with contextlib.suppress(RuntimeError):
+        for gpu in gpus:
+            tf.config.experimental.set_memory_growth(gpu, True)
+    device = Device(requested, "GPU:0")
+    _try_out(device)
+    return device
+
+
+def why_no_gpu() -> str:
+    """The reason that TensorFlow lists no GPU, and its remedy."""
+    if not tf.test.is_built_with_gpu_support():
+        return "this TensorFlow has no GPU build: install tensorflow[and-cuda] on Linux"
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is not None and visible.strip() in ("", "-1"):
+        return f"no device is visible, as CUDA_VISIBLE_DEVICES={visible!r} hides them: unset it"
+    if _gpus_seen_by_driver() == 0:
+        return "no device is visible: use a machine where nvidia-smi lists a GPU"
+    return "a GPU is there with no working CUDA runtime: install tensorflow[and-cuda]"
+
+
+def short_name(device: str) -> str:
+    """`CPU:0` for `/job:localhost/replica:0/task:0/device:CPU:0`."""
+    return device.rpartition("device:")[2]
+
+
+def _hide_gpus() -> None:
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    if tf.config.get_visible_devices("GPU"):  # CUDA started before it could read the variable
+        try:
+            tf.config.set_visible_devices([], "GPU")
+        except RuntimeError:
+            raise RequestError(
+                "device=cpu, but this process already uses a GPU: restart the kernel"
+            ) from None
+
+
+def _gpus_seen_by_driver() -> int:
+    """Asks NVIDIA's driver itself: TensorFlow also lists no GPU when it lacks a CUDA library."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0
+    count = ctypes.c_int(0)
+    if driver.cuInit(0) == 0:
+        driver.cuDeviceGetCount(ctypes.byref(count))
+    return count.value
+
+
+def _try_out(device: Device) -> None:
+    try:
+        with device.scope():
+            tf.function(tf.exp, jit_compile=True)(tf.ones(2) + 1.0).numpy()
+    except (tf.errors.OpError, RuntimeError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise RequestError(
+            f"{device.name} has no working CUDA runtime ({cause}): "
+            "install tensorflow[and-cuda], or ask for device=cpu"
+        ) from None

@@ -1,0 +1,53 @@
+"""What this run stands on: versions, build flags, devices and dtypes."""
+
+import os
+import platform
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.framework import types_pb2
+
+from .devices import Device, short_name
+from .records import RequestError
+
+
+def tensorflow_version() -> str:
+    """The running TensorFlow as `major.minor`."""
+    return ".".join(tf.__version__.split(".")[:2])
+
+
+def require_tensorflow(version: str | None) -> None:
+    """Refuses to run on another TensorFlow than the one asked for, if one was."""
+    if version not in (None, tensorflow_version()):
+        raise RequestError(
+            f"tf_version={version}, but this is TensorFlow {tf.__version__}: run in an environment "
+            f"that has {version}, as `python ci/report.py --tf-version {version}` does"
+        )
+
+
+def complex_dtypes() -> list[str]:
+    """The complex members of this TensorFlow's DataType enum."""
+    names = types_pb2.DataType.keys()
+    return [name for name in names if "COMPLEX" in name and not name.endswith("_REF")]
+
+
+def describe_environment(device: Device) -> dict[str, Any]:
+    """The environment part of a run's record."""
+    build = dict(tf.sysconfig.get_build_info())
+    return {
+        "python": platform.python_version(),
+        "tensorflow": tf.__version__,
+        "numpy": np.__version__,
+        "ml_dtypes": ml_dtypes.__version__,
+        "cuda": build.pop("cuda_version", None),  # as built against, whether or not it is installed
+        "cudnn": build.pop("cudnn_version", None),
+        "build": build | {"is_xla_build": tf.test.is_built_with_xla()},
+        "xla_flags": os.environ.get("XLA_FLAGS", ""),
+        "system": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
+        "visible_devices": [short_name(d.name) for d in tf.config.list_logical_devices()],
+        "device_requested": device.requested,
+        "device_used": device.name,
+        "complex_dtypes": complex_dtypes(),
+    }

@@ -1,0 +1,95 @@
+"""The pair path holds nothing complex: not in its GraphDef, and not in what XLA compiles."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from .devices import short_name
+from .oracle import oracle_step
+from .records import Check, judge
+from .scans import count_hlo_types, graph_nodes, scan_graphdef, strip_hlo_metadata
+from .workload import Step, Workload, pair_step
+
+HLO_STAGES = ("hlo", "optimized_hlo")
+
+
+def graphdef_of(workload: Workload, step: Step) -> Any:
+    """The GraphDef of a step, forward and backward."""
+    return workload.function(step, "graph").get_concrete_function().graph.as_graph_def()
+
+
+def hlo_of(workload: Workload, step: Step) -> dict[str, str]:
+    """A step's HLO for the workload's device, before and after optimisation."""
+    planes = workload.planes
+    with workload.device.scope():
+        compiler_ir = workload.function(step, "xla").experimental_get_compiler_ir(*planes)
+        return {stage: strip_hlo_metadata(compiler_ir(stage=stage)) for stage in HLO_STAGES}
+
+
+def unequal_planes(workload: Workload) -> list[tf.Tensor]:
+    """Planes of length 3 and one of length 1, which plain arithmetic would broadcast."""
+    leading = [1] * (workload.signal.ndim - 1)
+    return [tf.ones([*leading, length], tf.bfloat16) for length in (3, 3, 3, 1)]
+
+
+def check_graphdef(workload: Workload) -> Check:
+    """Scans the pair path, and the oracle to show that the scan can find something."""
+    details: dict[str, Any] = {}
+    for branch, step in {"pair": pair_step, "oracle": oracle_step}.items():
+        graph_def = graphdef_of(workload, step)
+        details[branch] = {
+            "nodes": sum(1 for _ in graph_nodes(graph_def)),
+            "functions": len(graph_def.library.function),
+            "findings": [finding._asdict() for finding in scan_graphdef(graph_def)],
+        }
+    faults = []
+    if ops := sorted({finding["op"] for finding in details["pair"]["findings"]}):
+        faults.append(f"the pair path has complex nodes ({', '.join(ops)})")
+    if not details["oracle"]["findings"]:
+        faults.append("the scan missed the oracle's complex64")
+    success = (
+        "The pair path's GraphDef, forward and backward, has no complex dtype and no complex op. "
+        "The same scan flags the oracle."
+    )
+    return judge("graphdef", "The GraphDef holds nothing complex", faults, success, details)
+
+
+def check_xla(workload: Workload) -> Check:
+    """Counts type tokens in the HLO of both branches, and tries XLA on unequal planes."""
+    tokens = {
+        branch: {stage: count_hlo_types(hlo) for stage, hlo in hlo_of(workload, step).items()}
+        for branch, step in {"pair": pair_step, "oracle": oracle_step}.items()
+    }
+    faults = []
+    for stage, counts in tokens["pair"].items():
+        if not counts["bf16"]:
+            faults.append(f"the pair path's {stage} has no bf16")
+        faults += [f"the pair path's {stage} has {t}" for t in ("c64", "c128") if counts[t]]
+        if not tokens["oracle"][stage]["c64"]:
+            faults.append(f"the scan missed c64 in the oracle's {stage}")
+    refused = _xla_refuses_unequal_planes(workload)
+    if not refused:
+        faults.append("XLA broadcast planes of unequal shapes")
+    devices = workload.run(pair_step, "xla").devices
+    details = {
+        "tokens": tokens,
+        "output_devices": {name: short_name(device) for name, device in devices.items()},
+        "unequal_planes_refused": refused,
+    }
+    success = (
+        "The pair path's HLO has bf16 and neither c64 nor c128, before and after optimisation. "
+        "The same count finds c64 in the oracle. Unequal planes do not compile."
+    )
+    return judge("xla", "XLA compiles it with no complex type", faults, success, details)
+
+
+def _xla_refuses_unequal_planes(workload: Workload) -> bool:
+    specs = workload.specs(dynamic=True)
+    compiled = tf.function(pair_step, input_signature=specs, jit_compile=True, autograph=False)
+    planes = unequal_planes(workload)
+    try:
+        with workload.device.scope():
+            compiled(*planes)
+    except tf.errors.InvalidArgumentError as error:
+        return "shape" in error.message.lower()
+    return False

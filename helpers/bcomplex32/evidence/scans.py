@@ -1,0 +1,80 @@
+"""Finds complex dtypes and ops in a GraphDef, and complex types in HLO text."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+COMPLEX_OPS = frozenset(
+    ["Complex", "ComplexAbs", "Conj", "ConjugateTranspose", "Real", "Imag", "Angle"]
+)
+HLO_TYPES = ("bf16", "c64", "c128")
+
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_METADATA = re.compile(rf",? ?metadata=\{{(?:{_QUOTED}|[^\"}}])*\}}")
+_SOURCE_TABLES = re.compile(
+    r"^(?:FileNames|FunctionNames|FileLocations|StackFrames)\n(?:\d+ .*\n)*\n*", re.MULTILINE
+)
+# A type stands alone before its dimensions, as in `c64[2,3]`. A name never does.
+_TYPE_TOKEN = re.compile(rf"(?<![\w.%-])({'|'.join(HLO_TYPES)})\[")
+
+
+class Finding(NamedTuple):
+    """A node that is complex. `function` is empty in the main graph, `node` for a signature."""
+
+    function: str
+    node: str
+    op: str
+    dtypes: tuple[str, ...]
+
+
+def graph_nodes(graph_def: Any) -> Iterator[tuple[str, Any]]:
+    """Each node with its function's name. Branches and loop bodies are library functions."""
+    yield from (("", node) for node in graph_def.node)
+    for function in graph_def.library.function:
+        yield from ((function.signature.name, node) for node in function.node_def)
+
+
+def scan_graphdef(graph_def: Any) -> list[Finding]:
+    """Every node and function signature that has a complex dtype or is a complex op."""
+    findings = []
+    for function, node in graph_nodes(graph_def):
+        dtypes = _complex_dtypes(node)
+        if dtypes or node.op in COMPLEX_OPS:
+            findings.append(Finding(function, node.name, node.op, dtypes))
+    for function in graph_def.library.function:
+        if dtypes := _complex_dtypes(function.signature):
+            findings.append(Finding(function.signature.name, "", "signature", dtypes))
+    return findings
+
+
+def strip_hlo_metadata(hlo: str) -> str:
+    """HLO without its source locations, which hold absolute paths."""
+    return _METADATA.sub("", _SOURCE_TABLES.sub("", hlo)).strip()
+
+
+def count_hlo_types(hlo: str) -> dict[str, int]:
+    """How often each of `HLO_TYPES` occurs as a type. Names and quoted text do not count."""
+    tokens = _TYPE_TOKEN.findall(re.sub(_QUOTED, "", hlo))
+    return {name: tokens.count(name) for name in HLO_TYPES}
+
+
+def _complex_dtypes(message: Any) -> tuple[str, ...]:
+    return tuple(sorted({name for name in _dtype_names(message) if "COMPLEX" in name}))
+
+
+def _dtype_names(message: Any) -> Iterator[str]:
+    """Walks every field of a protocol buffer, so that no kind of attribute can be forgotten."""
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            if field.message_type.GetOptions().map_entry:
+                children = value.values()
+            else:
+                children = [value] if hasattr(value, "ListFields") else value
+            for child in children:
+                if hasattr(child, "ListFields"):
+                    yield from _dtype_names(child)
+        elif field.enum_type is not None and field.enum_type.name in ("DataType", "FullTypeId"):
+            for number in [value] if isinstance(value, int) else value:
+                # A file from a newer TensorFlow may hold a number that this one cannot name.
+                if known := field.enum_type.values_by_number.get(number):
+                    yield known.name

@@ -1,0 +1,93 @@
+"""A notebook's first and last steps: take the parameters, give the answer, assert it."""
+
+import ast
+import os
+import sys
+from dataclasses import dataclass, field
+from typing import Any
+
+from IPython import get_ipython
+from IPython.display import clear_output
+
+from ..evidence.environment import describe_environment
+from ..evidence.records import Check, verdict
+from ..evidence.workload import Workload
+from . import plots, show
+from .cells import RECORDS_KEY
+from .parameters import Parameters, refuse_unknown
+
+_ANSWERS = {
+    "passed": "Yes.",
+    "failed": "No.",
+    "inconclusive": "This run cannot tell.",
+    "not run": "Not run.",
+}
+
+
+@dataclass
+class Run:
+    """One execution of one notebook."""
+
+    parameters: Parameters
+    workload: Workload
+    environment: dict[str, Any]
+    checks: list[Check] = field(default_factory=list)
+
+    def answer(self, *checks: Check) -> None:
+        """Shows the answer to the notebook's question, and hands its records to the runner."""
+        self.checks += checks
+        status = verdict(check.status for check in checks)
+        records = {"environment": self.environment, "checks": [c.as_json() for c in checks]}
+        show.answer(_ANSWERS[status], status, checks, metadata={RECORDS_KEY: records})
+
+    def conclude(self) -> None:
+        """Fails the notebook unless its checks hold. It comes last, so that a failure is shown."""
+        unmet = [c for c in self.checks if c.status in ("failed", "inconclusive")]
+        if unmet or not self.checks:
+            reasons = [f"{check.name} is {check.status}. {check.summary}" for check in unmet]
+            raise AssertionError(" ".join(reasons) or "This notebook gave no answer.")
+        print("; ".join(f"{check.name}: {check.status}" for check in self.checks))
+
+
+def start(device: Any, tf_version: Any, shape: Any, seed: Any, data: Any) -> Run:
+    """Checks the parameters, takes the device, builds the workload and says what it runs on."""
+    _keep_native_log_out()
+    _refuse_misspelt_parameters()
+    parameters = Parameters.parse(device, tf_version, shape, seed, data)
+    workload = parameters.workload()
+    environment = describe_environment(workload.device)
+    plots.use_style()
+
+    clear_output()  # of what TensorFlow logged while it loaded
+    source = f"from {parameters.data.name}" if parameters.data else f"from seed {parameters.seed}"
+    print(
+        f"TensorFlow {environment['tensorflow']} on {workload.device.name} "
+        f"(asked for: {parameters.device})\n"
+        f"Signal and filter of shape {workload.signal.shape}, {source}"
+    )
+    return Run(parameters, workload, environment)
+
+
+def _keep_native_log_out() -> None:
+    """Sends TensorFlow's C++ log to the kernel's terminal. ipykernel copies it into the cells."""
+    terminal = getattr(sys.stderr, "_original_stdstream_copy", None)
+    if terminal is not None:
+        os.dup2(terminal, 2)
+
+
+def _refuse_misspelt_parameters() -> None:
+    """Compares the cell that papermill injected with the cells that ran before it."""
+    shell = get_ipython()
+    declared: dict[str, None] = {}
+    for source in shell.user_ns["In"] if shell else []:
+        if declared and source.startswith("# Parameters\n"):
+            refuse_unknown(_assigned_names(source), declared)
+        declared |= dict.fromkeys(_assigned_names(source))
+
+
+def _assigned_names(source: str) -> list[str]:
+    try:
+        nodes = ast.walk(ast.parse(source))
+    except SyntaxError:  # an interactive session remembers its typing errors too
+        return []
+    return [n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]

@@ -1,0 +1,95 @@
+"""The look of the plots, and what keeps them legible for data of any rank and size."""
+
+import base64
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from IPython.display import display
+
+# Okabe and Ito's colour-blind-safe palette. The pair path is blue and the oracle orange throughout.
+BLUE, ORANGE, GREEN, RED, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
+GREY = "#777777"
+
+_DOTS_PER_INCH = 130
+
+
+def use_style() -> None:
+    """Narrow figures with large type, which stay readable when a phone shrinks them."""
+    plt.rcParams.update(
+        {
+            "figure.figsize": (6.4, 3.6),
+            "figure.constrained_layout.use": True,
+            "figure.titlesize": 12,
+            "figure.titleweight": "bold",
+            "font.size": 11,
+            "axes.titlesize": 11,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.prop_cycle": plt.cycler(color=[BLUE, ORANGE, GREEN, RED, PURPLE, GREY]),
+            "legend.frameon": False,
+            "legend.fontsize": 10,
+        }
+    )
+
+
+def finish(figure: Any, finding: str, alt: str) -> None:
+    """Titles a figure with its finding and shows it. `alt` describes it to those who cannot see.
+
+    nbval compares both texts but never the picture, so put the numbers that matter in them.
+    """
+    figure.suptitle(finding, wrap=True)
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
+    plt.close(figure)
+    text = f"{finding}. {alt}"
+    display(
+        {"image/png": base64.b64encode(picture.getvalue()).decode(), "text/plain": text},
+        metadata={"image/png": {"alt": text, "width": round(figure.get_figwidth() * 100)}},
+        raw=True,
+    )
+
+
+def sample(values: np.ndarray, limit: int = 2000) -> np.ndarray:
+    """At most `limit` elements, flat. Arrays of one size give the same positions."""
+    flat = np.ravel(values)
+    if flat.size <= limit:
+        return flat
+    # Evenly spaced positions could all fall in one frequency bin.
+    return flat[np.sort(np.random.default_rng(0).choice(flat.size, limit, replace=False))]
+
+
+def per_bin(values: np.ndarray, limit: int = 256) -> tuple[np.ndarray, np.ndarray]:
+    """Bin numbers and means over all axes but the last, pooled to at most `limit` points."""
+    means = np.reshape(values, (-1, values.shape[-1])).mean(axis=0, dtype=np.float64)
+    starts = np.linspace(0, means.size, min(means.size, limit), endpoint=False).astype(int)
+    return starts, np.add.reduceat(means, starts) / np.diff(starts, append=means.size)
+
+
+def ulp_errors(values: np.ndarray, exact: np.ndarray) -> np.ndarray:
+    """Each component's error, in gaps between bf16 values at the exact one. Finite ones only."""
+    ours, true = (np.stack([z.real, z.imag]).astype(np.float64) for z in (values, exact))
+    usable = np.isfinite(ours) & np.isfinite(true) & (np.abs(true) >= 2.0**-126)
+    _, exponents = np.frexp(true[usable])
+    return np.ldexp(np.abs(ours[usable] - true[usable]), 8 - exponents)
+
+
+def error_bars(axes: Any, errors: Mapping[str, np.ndarray], colours: list[str]) -> None:
+    """The share of components in each band of error, one series of bars for each method."""
+    edges = [0.25, 0.5, 1, 2, 4]
+    bands = ["0 to ¼", "¼ to ½", "½ to 1", "1 to 2", "2 to 4", "over 4"]
+    width = 0.8 / len(errors)
+    for number, ((label, values), colour) in enumerate(zip(errors.items(), colours, strict=True)):
+        counts = np.bincount(np.digitize(values, edges, right=True), minlength=len(bands))
+        places = np.arange(len(bands)) + (number + 0.5) * width - 0.4
+        shares = 100 * counts / max(values.size, 1)
+        bars = axes.bar(places, shares, width, label=label, color=colour)
+        axes.bar_label(
+            bars, fmt=lambda share: f"{share:.2g}" if share < 10 else f"{share:.0f}", size=9
+        )
+    axes.set_xticks(range(len(bands)), bands)
+    axes.set(xlabel="error (ulps)", ylabel="share of components (%)")
+    axes.margins(y=0.1)
+    axes.legend()

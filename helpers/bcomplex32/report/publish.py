@@ -1,0 +1,102 @@
+"""Replaces a report only when its successor is complete, and touches no file of the user's."""
+
+import contextlib
+import hashlib
+import json
+import signal
+import tempfile
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from ..evidence.records import SCHEMA_VERSION, RequestError
+
+# The digests of what we wrote. A file that the user has since edited is no longer ours.
+MANIFEST = ".bcomplex32-files.json"
+
+
+@contextlib.contextmanager
+def staging(out: Path, names: Collection[str]) -> Iterator[Path]:
+    """Yields a folder to write `names` in, and moves them to `out` if the block completes."""
+    require_room(out, names)
+    with tempfile.TemporaryDirectory(dir=out, prefix=".unfinished-") as stage:
+        yield Path(stage)
+        require_room(out, names)  # minutes have passed
+        with _uninterrupted():
+            _move_in(Path(stage), out, names)
+
+
+def require_room(out: Path, names: Collection[str]) -> None:
+    """Makes the folder `out`, and refuses it if one of `names` would replace the user's file."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out).close()
+    except OSError as error:
+        raise RequestError(
+            f"cannot write a report in {str(out)!r} ({error.strerror}): choose another --out"
+        ) from None
+    ours = _our_files(out)
+    for name in names:
+        path = out / name
+        if not _is_inside(path, out):
+            raise RequestError(f"{str(path)!r} leads out of the report's folder: move it away")
+        in_the_way = path.parent if path.parent.is_file() else path
+        if in_the_way.exists() and name not in ours:
+            raise RequestError(
+                f"{str(in_the_way)!r} is not as an earlier report left it, and would be replaced: "
+                "move it away or choose another --out"
+            )
+
+
+def _move_in(stage: Path, out: Path, names: Collection[str]) -> None:
+    old = _our_files(out)
+    new = {name: _digest(stage / name) for name in names}
+    # Both sets are ours until the move is done, so even a power cut blocks no later run.
+    _write_manifest(stage, out, [*old.items(), *new.items()])
+    for name in sorted(names, key=lambda name: "/" not in name):  # the index last
+        (out / name).parent.mkdir(exist_ok=True)
+        (stage / name).replace(out / name)
+    for name in old.keys() - new.keys():
+        (out / name).unlink()
+        with contextlib.suppress(OSError):  # only an empty folder goes
+            (out / name).parent.rmdir()
+    _write_manifest(stage, out, list(new.items()))
+
+
+def _our_files(out: Path) -> dict[str, str]:
+    try:
+        listed = json.loads((out / MANIFEST).read_text(encoding="utf-8"))["files"]
+        return {
+            name: digest
+            for name, digest in listed
+            if _is_inside(out / name, out) and (out / name).is_file()
+            if _digest(out / name) == digest
+        }
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def _write_manifest(stage: Path, out: Path, files: list[tuple[str, str]]) -> None:
+    contents = json.dumps({"schema_version": SCHEMA_VERSION, "files": files})
+    (stage / MANIFEST).write_text(contents, encoding="utf-8")
+    (stage / MANIFEST).replace(out / MANIFEST)
+
+
+def _is_inside(path: Path, folder: Path) -> bool:
+    return path.resolve().is_relative_to(folder.resolve())
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ignores requests to stop for the moment that the move takes."""
+    handlers = {
+        stop: signal.signal(stop, signal.SIG_IGN) for stop in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)

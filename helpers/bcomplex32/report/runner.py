@@ -1,0 +1,118 @@
+"""Runs notebooks, merges their records and writes the report."""
+
+import json
+import shutil
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import nbformat
+
+from ..evidence.records import SCHEMA_VERSION, Check, RequestError, merge, stamped, to_json, verdict
+from . import cells, kernel, pages
+from .publish import staging
+
+_INDEX_FILES = ["index.html", "evidence.json"]
+
+
+def write_report(
+    notebooks: Sequence[Path], parameters: Mapping[str, Any], environment: dict[str, Any], out: Path
+) -> dict[str, Any]:
+    """Runs each notebook, whatever became of the one before. Returns `evidence.json`'s contents."""
+    folder = _folder(environment)
+    with staging(out, report_files(notebooks, environment)) as stage:
+        executed, entries, checks = [], [], []
+        for number, path in enumerate(notebooks, start=1):
+            _progress(f"[{number}/{len(notebooks)}] {folder} {path.stem} ... ", end="")
+            notebook, entry, emitted = _run_notebook(path, parameters)
+            _progress(f"{entry['status']} ({entry['seconds']:.0f} s)")
+            if entry["error"]:
+                _progress(f"      {entry['error'][:300]}")
+            executed.append(notebook)
+            entries.append(entry)
+            checks += emitted
+
+        run = merge(checks, environment=environment, parameters=dict(parameters))
+        status = verdict(entry["status"] for entry in entries)
+        run |= stamped(status, folder=folder, notebooks=entries)
+        (stage / folder).mkdir()
+        for notebook, entry in zip(executed, entries, strict=True):
+            nbformat.write(notebook, stage / folder / f"{entry['name']}.ipynb")
+            page = pages.notebook_page(notebook, entry, run)
+            (stage / folder / f"{entry['name']}.html").write_text(page, encoding="utf-8")
+        return _write_index([run], stage)
+
+
+def report_files(notebooks: Sequence[Path], environment: dict[str, Any]) -> list[str]:
+    """The files that `write_report` will write."""
+    return _INDEX_FILES + _run_files(_folder(environment), [path.stem for path in notebooks])
+
+
+def combine_reports(reports: Sequence[Path], out: Path) -> dict[str, Any]:
+    """Sets the runs of several reports side by side in one."""
+    runs: list[dict[str, Any]] = []
+    files: dict[str, Path] = {}
+    for report in reports:
+        for run in _read_runs(report):
+            if any(run["folder"] == other["folder"] for other in runs):
+                raise RequestError(f"two reports hold the run {run['folder']}: leave one out")
+            runs.append(run)
+            names = [entry["name"] for entry in run["notebooks"]]
+            files |= dict.fromkeys(_run_files(run["folder"], names), report)
+    with staging(out, [*_INDEX_FILES, *files]) as stage:
+        for name, report in files.items():
+            (stage / name).parent.mkdir(exist_ok=True)
+            shutil.copyfile(report / name, stage / name)
+        return _write_index(runs, stage)
+
+
+def _folder(environment: dict[str, Any]) -> str:
+    version = environment["tensorflow"].split(".")
+    return f"tf{version[0]}.{version[1]}-{environment['device_used'].partition(':')[0].lower()}"
+
+
+def _run_files(folder: str, names: list[str]) -> list[str]:
+    return [f"{folder}/{name}{suffix}" for name in names for suffix in (".html", ".ipynb")]
+
+
+def _run_notebook(
+    path: Path, parameters: Mapping[str, Any]
+) -> tuple[nbformat.NotebookNode, dict[str, Any], list[Check]]:
+    started = time.monotonic()
+    notebook, error = kernel.execute(path, parameters)
+    checks = [Check(**check) for record in cells.records_of(notebook) for check in record["checks"]]
+    status = verdict(check.status for check in checks)
+    # An inconclusive notebook ends in its last cell's assertion. Any other error is a failure.
+    concluded = str(error).startswith("AssertionError") and "is inconclusive" in str(error)
+    entry = {
+        "name": path.stem,
+        "title": cells.title_of(notebook),
+        "status": "failed" if error and not concluded else status,
+        "error": error,
+        "checks": [check.name for check in checks],
+        "seconds": round(time.monotonic() - started, 1),
+    }
+    return notebook, entry, checks
+
+
+def _read_runs(report: Path) -> list[dict[str, Any]]:
+    try:
+        evidence = json.loads((report / "evidence.json").read_text(encoding="utf-8"))
+        if evidence["schema_version"] == SCHEMA_VERSION:
+            return evidence["runs"]
+    except (OSError, ValueError, KeyError, TypeError):
+        pass
+    raise RequestError(f"{str(report)!r} holds no report of schema version {SCHEMA_VERSION}")
+
+
+def _write_index(runs: list[dict[str, Any]], stage: Path) -> dict[str, Any]:
+    evidence = stamped(verdict(run["status"] for run in runs), runs=runs)
+    (stage / "evidence.json").write_text(to_json(evidence, indent=1) + "\n", encoding="utf-8")
+    (stage / "index.html").write_text(pages.index_page(evidence), encoding="utf-8")
+    return evidence
+
+
+def _progress(text: str, end: str = "\n") -> None:
+    print(text, end=end, file=sys.stderr, flush=True)

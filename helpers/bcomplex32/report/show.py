@@ -1,0 +1,72 @@
+"""Tables, dumps and answers as notebook outputs. Whatever they are given stays text."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from html import escape
+from typing import Any
+
+from IPython.display import display
+
+from ..evidence.records import Check
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """A table. Whole numbers get separators and floats four digits; pass text for anything else."""
+    body = [[_text(value) for value in row] for row in rows]
+    head = "".join(f'<th scope="col">{escape(name)}</th>' for name in header)
+    cells = ("".join(f"<td>{escape(text)}</td>" for text in row) for row in body)
+    lines = "".join(f"<tr>{row}</tr>\n" for row in cells)
+    _display(
+        f"<table>\n<thead><tr>{head}</tr></thead>\n<tbody>\n{lines}</tbody>\n</table>",
+        "\n".join(" | ".join(row) for row in [header, *body]),
+    )
+
+
+def facts(values: Mapping[str, Any], header: Sequence[str] = ("Fact", "Value")) -> None:
+    """A table of names and values."""
+    table(header, values.items())
+
+
+def dump(title: str, text: str) -> None:
+    """Long text, collapsed under its title."""
+    label = f"{title} ({len(text.splitlines()):,} lines)"
+    html = f"<details><summary>{escape(label)}</summary><pre>{escape(text)}</pre></details>"
+    _display(html, label)
+
+
+def source(*functions: Callable[..., Any]) -> None:
+    """The code that really runs, so that the notebook holds no copy to fall behind."""
+    code = "\n\n".join(inspect.getsource(function) for function in functions)
+    display({"text/markdown": f"```python\n{code}```", "text/plain": code}, raw=True)
+
+
+def answer(word: str, status: str, checks: Sequence[Check], metadata: dict[str, Any]) -> None:
+    """The answer in a word, then each check's finding."""
+    items = "".join(
+        f"<li><b>{escape(check.title)}: {check.status}.</b> {escape(check.summary)}</li>\n"
+        for check in checks
+    )
+    _display(
+        f'<div class="answer {status.replace(" ", "-")}"><p><strong>{escape(word)}</strong></p>\n'
+        f"<ul>\n{items}</ul></div>",
+        "\n".join([word, *(f"{c.title}: {c.status}. {c.summary}" for c in checks)]),
+        metadata,
+    )
+
+
+def _display(html: str, plain: str, metadata: dict[str, Any] | None = None) -> None:
+    display({"text/html": html, "text/plain": plain}, metadata=metadata, raw=True)
+
+
+def _text(value: Any) -> str:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    if isinstance(value, list):
+        return ", ".join(map(_text, value)) or "none"
+    return "none" if value in (None, "") else str(value)

@@ -1,0 +1,67 @@
+import json
+import os
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from bcomplex32.evidence.devices import Device, select_device, why_no_gpu
+from bcomplex32.evidence.records import RequestError
+from bcomplex32.evidence.workload import Workload, seeded_spectra
+from bcomplex32.report.cli import main
+
+REQUESTED = os.environ.get("BCOMPLEX32_DEVICE", "auto")
+
+# Both must precede the first operation. CPU:1 stands in for an accelerator in placement tests.
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+try:
+    DEVICE = select_device("cpu" if REQUESTED == "cpu" else "auto")
+except RequestError as error:
+    raise pytest.UsageError(str(error)) from None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and DEVICE.kind != "gpu":
+        if REQUESTED == "gpu":
+            pytest.fail(f"a GPU was asked for, but {why_no_gpu()}", pytrace=False)
+        pytest.skip(f"not run: {why_no_gpu()}")
+
+
+@pytest.fixture(scope="session")
+def workload():
+    """The default workload. It caches its runs, so a test that plants a fault makes its own."""
+    return Workload(*seeded_spectra((2, 3, 16), seed=0), DEVICE)
+
+
+@pytest.fixture
+def make_workload():
+    def make(signal=None, filter_=None, device="CPU:0"):
+        spectra = seeded_spectra((2, 3, 16), seed=0) if signal is None else (signal, filter_)
+        return Workload(*map(np.asarray, spectra), Device("auto", device))
+
+    return make
+
+
+class Outcome(NamedTuple):
+    status: int
+    record: dict
+    stderr: str
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs `bcomplex32 ARGUMENTS` in this process, and insists on a last line of strict JSON."""
+    monkeypatch.setattr(os, "environ", os.environ.copy())  # device=cpu writes to it
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        stdout, stderr = capsys.readouterr()
+        record = json.loads(stdout.splitlines()[-1], parse_constant=pytest.fail)
+        assert record["schema_version"] == 1
+        assert record["passed"] is (status == 0)
+        return Outcome(status, record, stderr)
+
+    return run
