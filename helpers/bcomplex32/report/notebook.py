@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any
 
+import tensorflow as tf
 from IPython import get_ipython
 from IPython.display import clear_output
 
@@ -51,7 +52,7 @@ class Run:
 
 def start(device: Any, tf_version: Any, shape: Any, seed: Any, data: Any) -> Run:
     """Checks the parameters, takes the device, builds the workload and says what it runs on."""
-    _keep_native_log_out()
+    _quiet_tensorflow()
     _refuse_misspelt_parameters()
     parameters = Parameters.parse(device, tf_version, shape, seed, data)
     workload = parameters.workload()
@@ -68,8 +69,9 @@ def start(device: Any, tf_version: Any, shape: Any, seed: Any, data: Any) -> Run
     return Run(parameters, workload, environment)
 
 
-def _keep_native_log_out() -> None:
-    """Sends TensorFlow's C++ log to the kernel's terminal. ipykernel copies it into the cells."""
+def _quiet_tensorflow() -> None:
+    tf.get_logger().setLevel("WARNING")  # its notes name temporary folders
+    # ipykernel copies the C++ log into the cells. Send it to the kernel's terminal alone.
     terminal = getattr(sys.stderr, "_original_stdstream_copy", None)
     if terminal is not None:
         os.dup2(terminal, 2)
