@@ -5,7 +5,9 @@ from typing import NoReturn as _NoReturn
 
 from . import operators as _operators
 from .autodiff import jvp, value_and_grad
+from .contractions import einsum, matmul, vdot
 from .convert import as_pair, from_interleaved, to_complex64, to_interleaved, to_ml_dtypes
+from .fourier import fft, fft2, ifft, ifft2, irfft, rfft
 from .operations import (
     abs,
     abs2,
@@ -35,6 +37,7 @@ from .operations import (
     where,
 )
 from .pair import Pair
+from .reductions import cumsum, mean, sum
 from .refusals import REFUSALS as _REFUSALS
 from .storage import load, save
 from .structure import concat, full_like, reshape, stack, transpose, zeros_like
@@ -50,15 +53,24 @@ __all__ = [
     "concat",
     "conj",
     "cos",
+    "cumsum",
     "divide",
+    "einsum",
     "equal",
     "exp",
+    "fft",
+    "fft2",
     "from_interleaved",
     "full_like",
+    "ifft",
+    "ifft2",
     "imag",
+    "irfft",
     "jvp",
     "load",
     "log",
+    "matmul",
+    "mean",
     "multiply",
     "negative",
     "not_equal",
@@ -67,6 +79,7 @@ __all__ = [
     "real",
     "reciprocal",
     "reshape",
+    "rfft",
     "rsqrt",
     "save",
     "sign",
@@ -74,12 +87,14 @@ __all__ = [
     "sqrt",
     "stack",
     "subtract",
+    "sum",
     "tanh",
     "to_complex64",
     "to_interleaved",
     "to_ml_dtypes",
     "transpose",
     "value_and_grad",
+    "vdot",
     "where",
     "zeros_like",
 ]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from . import operations, structure
+from . import contractions, operations, structure
 from .pair import Pair
 from .refusals import AS_ONE_TENSOR, AS_TRUTH, REFUSALS
 
@@ -16,6 +16,7 @@ _BINARY = {
     "mul": operations.multiply,
     "truediv": operations.divide,
     "pow": operations.pow,
+    "matmul": contractions.matmul,
 }
 
 

@@ -1,0 +1,142 @@
+"""The discrete Fourier transform of float32 planes, for any length.
+
+Stockham's algorithm splits the length into a few large radices, so that the work is a few real
+matrix products. A length with a large prime factor becomes a convolution (Bluestein).
+"""
+
+import math
+
+import numpy as np
+import tensorflow as tf
+
+from .linear import sizes
+from .operands import Planes
+
+FORWARD, INVERSE = -1, 1  # the sign of the exponent
+
+# A stage costs a pass over memory and `radix` multiplications a point: these balance near here.
+_GOOD_RADIX = 64
+# Beyond this, one stage would cost about as much as Bluestein's two longer transforms.
+_MAX_RADIX = 128
+
+
+def transform(planes: Planes, axis: int, sign: int, power: float) -> Planes:
+    """`n**-power * sum(z[j] * exp(sign * 2 pi i j k / n))` along an axis of static length n.
+
+    A real input may come as one plane. The scale is applied on the way, because the plain sum can
+    overflow where the result does not.
+    """
+    shape = sizes(planes[0])
+    n = shape[axis]
+    folded = [math.prod(shape[:axis]), n, math.prod(shape[axis + 1 :])]
+    algorithm = _stockham if max(_prime_factors(n), default=1) <= _MAX_RADIX else _bluestein
+    result = algorithm([tf.reshape(plane, folded) for plane in planes], sign, power)
+    # Stacking keeps XLA from fusing the reshape into the last stage, which then runs unvectorised.
+    return [tf.reshape(plane, shape) for plane in tf.unstack(tf.stack(result))]
+
+
+def resize(plane: tf.Tensor, axis: int, n: int) -> tf.Tensor:
+    """Crops an axis to length `n`, or pads its end with zeros."""
+    if plane.shape[axis] == n:
+        return plane
+    plane = plane[(*[slice(None)] * axis, slice(n))]
+    shape = sizes(plane)
+    paddings = [[0, n - size if place == axis else 0] for place, size in enumerate(shape)]
+    static = [n if place == axis else size for place, size in enumerate(plane.shape)]
+    return tf.ensure_shape(tf.pad(plane, paddings), static)
+
+
+def _stockham(planes: Planes, sign: int, power: float) -> Planes:
+    """Transforms the middle axis of `[outer, n, inner]`.
+
+    Each stage turns the leading digit of the time index into the leading digit of the frequency.
+    """
+    outer, n, inner = sizes(planes[0])
+    done, rest = 1, n
+    for radix in _radices(n):
+        rest //= radix
+        blocks = [tf.reshape(plane, [outer * done, radix, rest * inner]) for plane in planes]
+        planes = _butterflies(blocks, sign, radix**-power)
+        planes = [tf.reshape(plane, [radix, outer, done, rest, inner]) for plane in planes]
+        if rest > 1:
+            steps = tf.range(radix)[:, None, None, None, None] * tf.range(rest)[:, None]
+            planes = _multiply(planes, _unit_roots(sign * steps, radix * rest))
+        planes = [tf.transpose(plane, [1, 0, 2, 3, 4]) for plane in planes]
+        done *= radix
+    return [tf.reshape(plane, [outer, n, inner]) for plane in planes]
+
+
+def _butterflies(blocks: Planes, sign: int, scale: float) -> Planes:
+    """The direct transform of the middle axis of `[a, radix, b]`, as `[radix, a * b]`.
+
+    Rows k and -k of Hartley's matrix, cos + sin, add up to the cosine sums and differ by the sine
+    sums. So each plane needs one real product, not two.
+    """
+    a, radix, b = sizes(blocks[0])
+    angles = sign * math.tau / radix * (np.outer(range(radix + 1), range(radix)) % radix)
+    hartley = tf.constant(scale / 2 * (np.cos(angles) + np.sin(angles)).round(15), tf.float32)
+    sums = []
+    for block in blocks:
+        if isinstance(b, int) and b == 1:
+            rows = tf.matmul(hartley, tf.reshape(block, [a, radix]), transpose_b=True)
+        else:
+            rows = tf.matmul(hartley, tf.reshape(tf.transpose(block, [1, 0, 2]), [radix, a * b]))
+        ahead, behind = rows[:-1], tf.reverse(rows[1:], [0])
+        sums.append((ahead + behind, ahead - behind))
+    if len(sums) == 1:
+        return sums[0]
+    (cos_x, sin_x), (cos_y, sin_y) = sums
+    return cos_x - sin_y, cos_y + sin_x
+
+
+def _bluestein(planes: Planes, sign: int, power: float) -> Planes:
+    """As `_stockham`. Since 2jk = j^2 + k^2 - (k - j)^2, the sum is a convolution with a chirp."""
+    n = planes[0].shape[1]
+    length = min(odd << ((2 * n - 2) // odd).bit_length() for odd in (1, 3, 5, 7))
+
+    def chirp(index: tf.Tensor, sign: int) -> Planes:
+        # Reduced in integers: float32 could not hold an angle of a million turns.
+        return _unit_roots(sign * (index * index % (2 * n))[None, :, None], 2 * n)
+
+    index = tf.range(length, dtype=tf.int64)
+    kernel = _stockham(chirp(tf.minimum(index, length - index), -sign), FORWARD, 0.0)
+    weights = chirp(index[:n], sign)
+    weighted = _multiply(planes, [weight * n**-power for weight in weights])
+    # Unitary both ways, so that nothing on the way is much larger than the result's norm.
+    spectrum = _stockham([resize(plane, 1, length) for plane in weighted], FORWARD, 0.5)
+    convolved = _stockham(_multiply(spectrum, kernel), INVERSE, 0.5)
+    return _multiply([plane[:, :n] for plane in convolved], weights)
+
+
+def _unit_roots(steps: tf.Tensor, n: int) -> Planes:
+    """`exp(2 pi i steps / n)`. A table for 2^20 points would add 8 MiB to each graph."""
+    angles = tf.cast(steps, tf.float32) * (math.tau / n)
+    return tf.cos(angles), tf.sin(angles)
+
+
+def _multiply(z: Planes, w: Planes) -> Planes:
+    if len(z) == 1:
+        return z[0] * w[0], z[0] * w[1]
+    return z[0] * w[0] - z[1] * w[1], z[0] * w[1] + z[1] * w[0]
+
+
+def _radices(n: int) -> list[int]:
+    """Few factors of `n`, of nearly equal size."""
+    radices = [1]
+    while _GOOD_RADIX ** len(radices) < n:
+        radices.append(1)
+    for prime in reversed(_prime_factors(n)):
+        radices.sort()
+        if radices[0] * prime > _MAX_RADIX:
+            radices.insert(0, 1)
+        radices[0] *= prime
+    return sorted(radix for radix in radices if radix > 1) or [1]
+
+
+def _prime_factors(n: int) -> list[int]:
+    factors = []
+    for candidate in range(2, math.isqrt(n) + 1):
+        while n % candidate == 0:
+            factors.append(candidate)
+            n //= candidate
+    return [*factors, n] if n > 1 else factors

@@ -1,0 +1,52 @@
+"""What the linear operations share: NumPy's axes, and one rounding around a float32 map."""
+
+import operator
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import tensorflow as tf
+
+from . import compiled
+from .operands import Planes
+from .precision import narrow, widen
+
+
+def apply(
+    function: Callable[..., Planes],
+    planes: Planes,
+    *options: Hashable,
+    dtype: tf.DType = tf.bfloat16,
+) -> list[tf.Tensor]:
+    """Rounds `function(widened planes, *options)`.
+
+    No derivative rule is needed: TensorFlow differentiates the float32 ops, and the gradient of
+    widening is the one rounding on the way back.
+    """
+
+    def rounded(tensors: Planes) -> Planes:
+        return [narrow(plane, dtype) for plane in function([*map(widen, tensors)], *options)]
+
+    return list(compiled.run((function, options, dtype), rounded, planes))
+
+
+def sizes(plane: tf.Tensor) -> list[Any]:
+    """The length of each axis: an integer if it is static, and a tensor otherwise."""
+    return [tf.shape(plane)[axis] if n is None else n for axis, n in enumerate(plane.shape)]
+
+
+def static_integer(value: Any, name: str) -> int:
+    """`value` as a Python integer, which it must be while a graph is traced."""
+    known = tf.get_static_value(value) if tf.is_tensor(value) else value
+    if isinstance(known, bool) or not hasattr(known, "__index__"):
+        raise TypeError(f"{name} must be an integer that is known while tracing, not {value!r}")
+    return operator.index(known)
+
+
+def checked_axis(axis: Any, shape: tf.TensorShape, operation: str) -> int:
+    """`axis` counted from the front, if the rank is known."""
+    axis = static_integer(axis, f"{operation}: an axis")
+    if shape.rank is None:
+        return axis
+    if not -shape.rank <= axis < shape.rank:
+        raise ValueError(f"{operation}: axis {axis} is out of range for shape {shape}")
+    return axis % shape.rank

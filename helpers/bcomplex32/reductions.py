@@ -1,0 +1,74 @@
+"""Sums. Each accumulates in float32 and rounds once: in bfloat16, a sum of ones stalls at 256."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from . import linear
+from .floats import is_finite
+from .operands import Planes, operand_planes
+from .pair import Pair
+
+Axes = tuple[int, ...] | None
+
+# No tensor has 2^64 elements, so terms that are scaled by this cannot overflow their sum.
+_HEADROOM = 2.0**-64
+
+
+def sum(z: Any, axis: int | Sequence[int] | None = None, *, keepdims: bool = False) -> Pair:
+    """The sum over an axis, several axes, or all of them."""
+    return _reduce("sum", _sum, z, axis, keepdims)
+
+
+def mean(z: Any, axis: int | Sequence[int] | None = None, *, keepdims: bool = False) -> Pair:
+    """The mean, which is finite even where the sum is not. The mean of nothing is NaN."""
+    return _reduce("mean", _mean, z, axis, keepdims)
+
+
+def cumsum(z: Any, axis: int | None = None) -> Pair:
+    """The running sum along an axis, or along the flattened elements."""
+    with tf.name_scope("cumsum"):
+        planes = operand_planes(z, "cumsum: z")
+        if axis is None:
+            planes, axis = [tf.reshape(plane, [-1]) for plane in planes], 0
+        axis = linear.checked_axis(axis, planes[0].shape, "cumsum")
+        return _to_pair(linear.apply(_cumsum, planes, axis))
+
+
+def _reduce(name: str, function: Callable[..., Planes], z: Any, axis: Any, keepdims: bool) -> Pair:
+    with tf.name_scope(name):
+        planes = operand_planes(z, f"{name}: z")
+        axes: Axes = None
+        if axis is not None:
+            listed = axis if isinstance(axis, Sequence) else [axis]
+            axes = tuple(linear.checked_axis(each, planes[0].shape, name) for each in listed)
+            if len(set(axes)) < len(axes):
+                raise ValueError(f"{name}: axis {axis} names one axis twice")
+        return _to_pair(linear.apply(function, planes, axes, bool(keepdims)))
+
+
+def _to_pair(planes: Planes) -> Pair:
+    return Pair(planes[0], planes[1] if planes[1:] else tf.zeros_like(planes[0]))
+
+
+def _sum(planes: Planes, axes: Axes, keepdims: bool) -> Planes:
+    return [tf.reduce_sum(plane, axes, keepdims) for plane in planes]
+
+
+def _mean(planes: Planes, axes: Axes, keepdims: bool) -> Planes:
+    sizes = tf.shape(planes[0], tf.int64)
+    if axes is not None:
+        sizes = tf.gather(sizes, tf.constant(axes, tf.int32) % tf.maximum(tf.size(sizes), 1))
+    count = tf.cast(tf.reduce_prod(sizes), tf.float32)
+    totals = _sum(planes, axes, keepdims)
+    # Scaling first saves the mean of [3e38, 3e38], but would flush that of [1e-30, 1e-30].
+    scaled = _sum([plane * _HEADROOM for plane in planes], axes, keepdims)
+    return [
+        tf.where(is_finite(total), total / count, small / (count * _HEADROOM))
+        for total, small in zip(totals, scaled, strict=True)
+    ]
+
+
+def _cumsum(planes: Planes, axis: int) -> Planes:
+    return [tf.cumsum(plane, axis) for plane in planes]
