@@ -6,11 +6,21 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from . import compiled
-from .floats import opaque
+from .floats import flip, opaque
 from .operands import Planes, Wide, operand_planes, to_wide
 from .precision import narrow
 from .rules import Tensors, with_rule
 from .shapes import require_broadcastable, sum_to_shape
+
+# Below this many elements a shortcut saves less time than its compilation costs.
+SHORTCUT_MIN_ELEMENTS = 2**14
+
+
+class Shortcut(NamedTuple):
+    """A cheaper formula with the same results, which XLA takes if every element allows it."""
+
+    allows: Callable[..., tf.Tensor]
+    value: Callable[..., Planes]
 
 
 class Formula(NamedTuple):
@@ -21,6 +31,7 @@ class Formula(NamedTuple):
     value: Callable[..., Planes]
     # (incoming gradient, *operands) -> for each operand, the planes dL/dx and dL/dy
     pullback: Callable[..., Sequence[Planes]]
+    shortcut: Shortcut | None = None
 
 
 def apply(
@@ -45,8 +56,7 @@ def apply_to_planes(
         return [[next(remaining) for _ in range(count)] for count in counts]
 
     def value(planes: Tensors) -> Tensors:
-        operands = [_hidden_from_folding(group) for group in regroup(planes)]
-        return [narrow(plane, dtype) for plane in formula.value(*operands)]
+        return _rounded_value(formula, regroup(planes), dtype)
 
     def pullback(tensors: Tensors) -> Tensors:
         inputs = regroup(tensors[:total])
@@ -65,6 +75,32 @@ def apply_to_planes(
     )
 
 
+def _rounded_value(formula: Formula, groups: Sequence[Planes], dtype: tf.DType) -> Tensors:
+    in_xla = tf.__internal__.get_enclosing_xla_context() is not None
+
+    def evaluate(value: Callable[..., Planes]) -> Tensors:
+        operands = [_hidden_from_folding(planes) for planes in groups]
+        results = list(value(*operands))
+        if in_xla and len(results) == 2:
+            # XLA on a CPU makes one loop per plane, and a third, with a buffer, for any division,
+            # root or look-up that they share. Computing it twice is faster.
+            results[1] = value(*map(_twin, operands))[1]
+        return [narrow(plane, dtype) for plane in results]
+
+    shortcut = formula.shortcut
+    size = max(planes[0].shape.num_elements() or 0 for planes in groups)
+    if shortcut is None or not in_xla or size < SHORTCUT_MIN_ELEMENTS:
+        return evaluate(formula.value)
+    # Counted in float32, which XLA reduces faster than booleans.
+    refused = tf.reduce_sum(tf.where(shortcut.allows(*map(to_wide, groups)), 0.0, 1.0))
+    return tf.cond(refused > 0.0, lambda: evaluate(formula.value), lambda: evaluate(shortcut.value))
+
+
 def _hidden_from_folding(planes: Planes) -> Wide:
     z = to_wide(planes)
     return z._replace(x=opaque(z.x), y=opaque(z.y))
+
+
+def _twin(z: Wide) -> Wide:
+    """The same value, as XLA does not see until it has chosen its loops."""
+    return z._replace(x=flip(flip(z.x)), y=flip(flip(z.y)))

@@ -1,8 +1,8 @@
 """Real float32 functions that vectorise. XLA's own sin, cos and atan2 call scalar libm on a CPU."""
 
-import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -13,9 +13,21 @@ LN2 = math.log(2)
 _LN2_HEAD = round(LN2 * 2**12) / 2**12  # so short that its multiples are exact
 _INTEGER_SHIFT = 1.5 * 2**fl.FRACTION_BITS  # adding it leaves the nearest integer in the low bits
 
-# atan(t)/t as a polynomial in t*t on 0..1: a minimax fit with a relative error below 2**-25.
+# Minimax fits with relative errors below 2**-25, lowest degree first.
+# log(1 + u) = u + u*u * P(u), for 1 + u between sqrt(1/2) and sqrt(2):
+_LOG1P = (
+    -0.499999883,
+    0.333333257,
+    -0.250015831,
+    0.200019747,
+    -0.166090803,
+    0.14181811,
+    -0.132429914,
+    0.129045186,
+    -0.0762187093,
+)
+# atan t = t + t**3 * P(t*t), for t between 0 and 1:
 _ATAN = (
-    1.0,
     -0.333331527,
     0.199937728,
     -0.142110551,
@@ -27,12 +39,12 @@ _ATAN = (
 )
 
 
-def horner(x: tf.Tensor, coefficients: Sequence[float]) -> tf.Tensor:
-    """The polynomial with these coefficients, lowest degree first."""
-    total = coefficients[-1]
-    for coefficient in reversed(coefficients[:-1]):
-        total = x * total + coefficient
-    return total
+def polynomial(x: tf.Tensor, coefficients: Sequence[Any]) -> tf.Tensor:
+    """Estrin's scheme, lowest degree first. Horner's long chain would leave the processor waiting."""
+    terms = list(coefficients)
+    joined = [x * high + low for low, high in zip(terms[::2], terms[1::2], strict=False)]
+    joined += terms[2 * len(joined) :]
+    return joined[0] if len(joined) == 1 else polynomial(x * x, joined)
 
 
 def _taylor(degrees: range, sign: int = 1) -> list[float]:
@@ -51,7 +63,11 @@ def _reduced_exp(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     count = tf.cast(n, tf.float32)
     r = (x - count * _LN2_HEAD) - count * (LN2 - _LN2_HEAD)
     square = r * r
-    return horner(square, _taylor(range(0, 8, 2))), r * horner(square, _taylor(range(1, 9, 2))), n
+    return (
+        polynomial(square, _taylor(range(0, 8, 2))),
+        r * polynomial(square, _taylor(range(1, 9, 2))),
+        n,
+    )
 
 
 def exp(x: tf.Tensor, limit: float) -> tuple[tf.Tensor, tf.Tensor]:
@@ -69,58 +85,29 @@ def sinh_cosh(x: tf.Tensor, limit: float) -> tuple[tf.Tensor, tf.Tensor, tf.Tens
     return fl.flip_by(even * less + odd * more, x), even * more + odd * less, n - 1
 
 
-def half_log1p(u: tf.Tensor) -> tf.Tensor:
-    """log(1 + u) / 2 for `1 + u` between sqrt(1/2) and sqrt(2), by the series of atanh."""
-    s = u / (u + 2.0)
-    return s * horner(s * s, [1 / odd for odd in range(1, 11, 2)])
+def log1p(u: tf.Tensor) -> tf.Tensor:
+    """log(1 + u), for `1 + u` between sqrt(1/2) and sqrt(2)."""
+    return u + u * u * polynomial(u, _LOG1P)
 
 
 def atan2(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
     large, small = fl.sorted_sizes(x, y)
     t = tf.where(fl.is_zero(large), 0.0, tf.where(tf.equal(small, large), 1.0, small / large))
-    turn = t * horner(t * t, _ATAN)
+    turn = t + t * t * t * polynomial(t * t, _ATAN)
     turn = tf.where(tf.abs(y) > tf.abs(x), math.pi / 2 - turn, turn)
     return fl.flip_by(tf.where(fl.is_negative(x), math.pi - turn, turn), y)
 
 
-def sin_cos(x: tf.Tensor, is_bf16: bool) -> tuple[tf.Tensor, tf.Tensor]:
-    """sin and cos, accurate for any size of `x`. A bfloat16 value is looked up by its bits."""
-    if not is_bf16:
-        return tf.sin(x), tf.cos(x)
-    index = tf.bitwise.right_shift(fl.to_bits(x), 16) & 0x7FFF
-    return fl.flip_by(tf.gather(_table("sin"), index), x), tf.gather(_table("cos"), index)
-
-
-def sin_cos_of_computed(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def sin_cos(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """sin and cos of an angle that already carries a rounding error, to within that error."""
     quarters = x * (2 / math.pi)
     whole = tf.round(quarters)
     r = (quarters - whole) * (math.pi / 2)
     square = r * r
-    sin = r * horner(square, _taylor(range(1, 11, 2), -1))
-    cos = horner(square, _taylor(range(0, 10, 2), -1))
+    sin = r * polynomial(square, _taylor(range(1, 11, 2), -1))
+    cos = polynomial(square, _taylor(range(0, 10, 2), -1))
     quadrant = whole - 4.0 * tf.floor(whole * 0.25)
     odd = tf.equal(quadrant, 1.0) | tf.equal(quadrant, 3.0)
     sin, cos = tf.where(odd, cos, sin), tf.where(odd, fl.flip(sin), cos)
     opposite = quadrant >= 2.0
     return tf.where(opposite, fl.flip(sin), sin), tf.where(opposite, fl.flip(cos), cos)
-
-
-@functools.cache
-def table_values(name: str) -> np.ndarray:
-    """NumPy's function `name` at the 2**15 bfloat16 values without a sign, as float32."""
-    with np.errstate(invalid="ignore"):
-        inputs = (np.arange(2**15, dtype=np.uint32) << 16).view(np.float32).astype(np.float64)
-        return getattr(np, name)(inputs).astype(np.float32)
-
-
-def _table(name: str) -> tf.Tensor:
-    if tf.executing_eagerly():
-        return tf.constant(table_values(name))
-    # One copy of 128 KiB for each graph, however many operations read it.
-    graph = tf.compat.v1.get_default_graph()
-    tables = graph.bcomplex32_tables = getattr(graph, "bcomplex32_tables", {})
-    if name not in tables:
-        with tf.control_dependencies(None):
-            tables[name] = tf.constant(table_values(name), name=f"{name}_table")
-    return tables[name]

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from .. import floats as fl
 from ..chain import chain, frozen, harmless, holomorphic, is_silent, times_conj
-from ..elementwise import Formula
+from ..elementwise import Formula, Shortcut
 from ..operands import Planes, Wide
 from ..scaled import Scaled, scaled
 
@@ -124,7 +124,22 @@ def _divide_pullback(g: Wide, top: Wide, bottom: Wide) -> list[Planes]:
     ]
 
 
-DIVIDE = Formula("divide", _divide, _divide_pullback)
+def _is_moderate(top: Wide, bottom: Wide) -> tf.Tensor:
+    """Where no product leaves the range, nor a difference of two that cancels 16 bits."""
+    moderate = ~(fl.is_zero(bottom.x) & fl.is_zero(bottom.y))
+    for x in (top.x, top.y, bottom.x, bottom.y):
+        moderate &= (tf.abs(x) < 2.0**55) & ((tf.abs(x) > 2.0**-55) | fl.is_zero(x))
+    return moderate
+
+
+def _divide_moderate(top: Wide, bottom: Wide) -> Planes:
+    if bottom.is_real:
+        return _divide(top, bottom)
+    norm = bottom.x * bottom.x + bottom.y * bottom.y
+    return [plane / norm for plane in times_conj(top.x, top.y, bottom.x, bottom.y)]
+
+
+DIVIDE = Formula("divide", _divide, _divide_pullback, Shortcut(_is_moderate, _divide_moderate))
 
 
 def reciprocal(z: Wide) -> Planes:

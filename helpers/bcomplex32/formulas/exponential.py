@@ -1,4 +1,8 @@
-"""exp, log, sin, cos and tanh."""
+"""exp, log, sin, cos and tanh.
+
+All but log are products of a real function of x and one of y, which are looked up. Their special
+cases are read off those values too: XLA's loop takes twice as long if it needs x and y themselves.
+"""
 
 import math
 
@@ -8,37 +12,69 @@ from .. import floats as fl
 from .. import real_functions as rf
 from ..chain import holomorphic
 from ..elementwise import Formula
+from ..lookup import look_up
 from ..operands import Planes, Wide
 from ..scaled import Scaled, scaled
 from .polar import is_infinite
 
-# e**x overflows at 88.7, but e**x * sin(2**-126) only at 254 ln 2. Past these limits every
-# non-zero component overflows, and the exponent still fits `two_factors`.
-_EXP_LIMIT = 254.4 * rf.LN2
-_COSH_LIMIT = _EXP_LIMIT + rf.LN2
+# Past this, no gradient is small enough to bring a derivative back into range.
+_SLOPE_LIMIT = 256.0
+_TINY, _HUGE = 2.0**-126, 1.99 * 2.0**127
 
 
-def _grown(mantissa: tf.Tensor, wave: tf.Tensor, exponent: tf.Tensor) -> tf.Tensor:
-    """`mantissa * 2**exponent * wave`, in an order that keeps a tiny sine in range."""
-    first, second = fl.two_factors(exponent)
-    return mantissa * first * wave * second
+def _saturated(value: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    """Holds a positive value inside float32's range, so that 0 and inf mark a special `x`."""
+    ordinary = tf.math.is_finite(x) & tf.not_equal(x, 0.0)
+    return tf.where(ordinary, tf.clip_by_value(value, _TINY, _HUGE), value)
+
+
+def _root_of_exp(x: tf.Tensor) -> tf.Tensor:
+    """A root, because e**x overflows at 88.7, but e**x * sin(2**-126) only at 176."""
+    return _saturated(tf.exp(x * 0.5), x)
+
+
+def _root_of_cosh(x: tf.Tensor) -> tf.Tensor:
+    return _saturated(tf.exp(tf.abs(x) * 0.5) * tf.sqrt(tf.exp(tf.abs(x) * -2.0) * 0.5 + 0.5), x)
+
+
+def _folded_sinh(x: tf.Tensor) -> tf.Tensor:
+    """The size of sinh x below 1, and its root above: `sinh x = s * max(|s|, 1)`."""
+    small = tf.abs(tf.sinh(x))
+    root = _root_of_cosh(x) * tf.sqrt(tf.abs(tf.tanh(x)))
+    size = tf.where(small < 1.0, small, root)
+    return tf.where(tf.equal(x, 0.0), x, size * tf.sign(x))
+
+
+def _tanh_or_inf(x: tf.Tensor) -> tf.Tensor:
+    return tf.where(tf.math.is_inf(x), x, tf.tanh(x))
+
+
+def _sinh_size(x: tf.Tensor) -> tf.Tensor:
+    return _saturated(tf.abs(tf.sinh(x)), x)
+
+
+def _sin_cos(x: tf.Tensor, is_bf16: bool) -> Planes:
+    return look_up(tf.sin, x, is_bf16), look_up(tf.cos, x, is_bf16)
+
+
+def _is_zero_or_inf(x: tf.Tensor) -> tf.Tensor:
+    return fl.is_zero(x) | fl.is_inf(x)
 
 
 def _exp(z: Wide) -> Planes:
     """x + 0j -> real, for any x     with y not finite: -inf -> 0, and inf -> inf + NaN j"""
-    mantissa, n = rf.exp(z.x, _EXP_LIMIT)
-    sin, cos = rf.sin_cos(z.y, z.is_bf16)
-    aimless = fl.is_inf(z.x) & ~fl.is_finite(z.y)
-    vanishes = fl.is_zero(z.y) | (aimless & (z.x < 0.0))
+    root = look_up(_root_of_exp, z.x, z.is_bf16)
+    sin, cos = _sin_cos(z.y, z.is_bf16)
+    vanishes = fl.is_zero(sin) | (tf.math.is_nan(sin) & fl.is_zero(root))
     return (
-        tf.where(aimless, tf.where(z.x < 0.0, 0.0, fl.INF), _grown(mantissa, cos, n)),
-        tf.where(vanishes, fl.signed_zero(z.y), _grown(mantissa, sin, n)),
+        tf.where(tf.math.is_nan(cos) & _is_zero_or_inf(root), root, root * cos * root),
+        tf.where(vanishes, fl.signed_zero(sin), root * sin * root),
     )
 
 
 def _exp_derivatives(z: Wide) -> tuple[Scaled, Scaled]:
-    mantissa, n = rf.exp(z.x, _EXP_LIMIT)
-    sin, cos = rf.sin_cos(z.y, z.is_bf16)
+    mantissa, n = rf.exp(z.x, _SLOPE_LIMIT)
+    sin, cos = _sin_cos(z.y, z.is_bf16)
     value = Scaled(mantissa * cos, mantissa * sin, n)
     return value, value
 
@@ -53,7 +89,7 @@ def log(z: Wide) -> Planes:
     n = fl.exponent_of(norm * math.sqrt(2))  # puts norm / 2**n between sqrt(1/2) and sqrt(2)
     scale = fl.power_of_two(-n)
     excess = (unit.x * unit.x * scale - 1.0) + unit.y * unit.y * scale
-    size = tf.cast(2 * unit.exponent + n, tf.float32) * (rf.LN2 / 2) + rf.half_log1p(excess)
+    size = (tf.cast(2 * unit.exponent + n, tf.float32) * rf.LN2 + rf.log1p(excess)) * 0.5
     size = tf.where(is_infinite(z), fl.INF, tf.where(fl.is_zero(norm), -fl.INF, size))
     return size, rf.atan2(z.y, z.x)
 
@@ -63,17 +99,21 @@ def _log_derivatives(z: Wide) -> tuple[Scaled, Scaled]:
     return inverse, inverse * inverse * -1.0
 
 
+def _sinh_times(folded: tf.Tensor, wave: tf.Tensor) -> tf.Tensor:
+    size = tf.abs(folded)
+    return folded * wave * tf.where(size > 1.0, size, 1.0)
+
+
 def _sin(z: Wide) -> Planes:
     """sin x cosh y + i cos x sinh y.
 
     Each axis maps to itself, for any value.     x not finite, y infinite -> NaN + inf j
     """
-    sin, cos = rf.sin_cos(z.x, z.is_bf16)
-    sinh, cosh, n = rf.sinh_cosh(z.y, _COSH_LIMIT)
-    imag = tf.where(fl.is_inf(z.y) & ~fl.is_finite(z.x), z.y, _grown(sinh, cos, n))
+    sin, cos = _sin_cos(z.x, z.is_bf16)
+    root, folded = (look_up(f, z.y, z.is_bf16) for f in (_root_of_cosh, _folded_sinh))
     return (
-        tf.where(fl.is_zero(z.x), fl.signed_zero(z.x), _grown(cosh, sin, n)),
-        tf.where(fl.is_zero(z.y), fl.flip_by(fl.signed_zero(z.y), cos), imag),
+        tf.where(fl.is_zero(sin), fl.signed_zero(sin), root * sin * root),
+        tf.where(tf.math.is_nan(cos) & _is_zero_or_inf(folded), folded, _sinh_times(folded, cos)),
     )
 
 
@@ -82,21 +122,21 @@ def _cos(z: Wide) -> Planes:
 
     Both axes map to real values.     x not finite, y infinite -> inf + NaN j
 
-    Near 0 the imaginary part is `xy (1 + (y*y - x*x)/6)`, and xy can be an exact tie.
+    Near 0 the imaginary part is `-xy (1 + (y*y - x*x)/6)`, and xy can be an exact tie.
     """
-    sin, cos = rf.sin_cos(z.x, z.is_bf16)
-    sinh, cosh, n = rf.sinh_cosh(z.y, _COSH_LIMIT)
-    imag = fl.break_tie(_grown(sinh, sin, n), tf.where(tf.abs(z.y) > tf.abs(z.x), 1, -1))
-    on_axis = fl.is_zero(z.x) | fl.is_zero(z.y)
+    sin, cos = _sin_cos(z.x, z.is_bf16)
+    root, folded = (look_up(f, z.y, z.is_bf16) for f in (_root_of_cosh, _folded_sinh))
+    imag = fl.break_tie(_sinh_times(folded, sin), tf.where(tf.abs(folded) > tf.abs(sin), 1, -1))
+    on_axis = fl.is_zero(sin) | fl.is_zero(folded)
     return (
-        tf.where(fl.is_inf(z.y) & ~fl.is_finite(z.x), fl.INF, _grown(cosh, cos, n)),
-        fl.flip(tf.where(on_axis, fl.flip_by(fl.signed_zero(z.y), sin), imag)),
+        tf.where(tf.math.is_nan(cos) & fl.is_inf(root), root, root * cos * root),
+        fl.flip(tf.where(on_axis, fl.flip_by(fl.signed_zero(folded), sin), imag)),
     )
 
 
 def _scaled_sin_cos(z: Wide) -> tuple[Scaled, Scaled]:
-    sin, cos = rf.sin_cos(z.x, z.is_bf16)
-    sinh, cosh, n = rf.sinh_cosh(z.y, _COSH_LIMIT)
+    sin, cos = _sin_cos(z.x, z.is_bf16)
+    sinh, cosh, n = rf.sinh_cosh(z.y, _SLOPE_LIMIT)
     return Scaled(sin * cosh, cos * sinh, n), Scaled(cos * cosh, -sin * sinh, n)
 
 
@@ -111,28 +151,28 @@ def _cos_derivatives(z: Wide) -> tuple[Scaled, Scaled]:
 
 
 def _tanh(z: Wide) -> Planes:
-    """(sinh x cosh x + i sin y cos y) / (sinh**2 x + cos**2 y), whose denominator cannot cancel.
+    """From tanh x, sinh x and tan y, in sums of positive terms that cannot cancel.
 
     Each axis maps to itself, for any value.     x infinite -> 1 with x's sign, for any y
     """
-    sinh, cosh, n = rf.sinh_cosh(z.x, fl.BIAS * rf.LN2)
-    sin, cos = rf.sin_cos(z.y, z.is_bf16)
-    scale = fl.power_of_two(-n)
-    damped = cos * scale
-    norm = sinh * sinh + damped * damped
-    saturated = fl.is_inf(z.x)
-    real = tf.where(saturated, fl.flip_by(tf.constant(1.0), z.x), sinh * (cosh / norm))
-    vanishes = fl.is_zero(z.y) | (saturated & ~fl.is_finite(z.y))
+    tanh, sinh = (look_up(f, z.x, z.is_bf16) for f in (_tanh_or_inf, _sinh_size))
+    tan = look_up(tf.tan, z.y, z.is_bf16)
+    sec_squared, slope = tan * tan + 1.0, tanh * tan
+    cos_squared = 1.0 / sec_squared
+    real = tanh * sec_squared / (slope * slope + 1.0)
+    imag = tan * cos_squared / (sinh * sinh + cos_squared)
+    real = tf.where(fl.is_inf(tanh), fl.flip_by(tf.constant(1.0), tanh), real)
+    vanishes = fl.is_zero(tan) | (fl.is_inf(sinh) & tf.math.is_nan(tan))
     return (
-        tf.where(fl.is_zero(z.x), fl.signed_zero(z.x), real),
-        tf.where(vanishes, fl.signed_zero(z.y), sin * (damped / norm * scale)),
+        tf.where(fl.is_zero(tanh), fl.signed_zero(tanh), real),
+        tf.where(vanishes, fl.signed_zero(tan), imag),
     )
 
 
 def _tanh_derivatives(z: Wide) -> tuple[Scaled, Scaled]:
     """From 1 / cosh z: `1 - tanh**2` would cancel to nothing from x = 9 on."""
-    sinh, cosh, n = rf.sinh_cosh(z.x, _COSH_LIMIT)
-    sin, cos = rf.sin_cos(z.y, z.is_bf16)
+    sinh, cosh, n = rf.sinh_cosh(z.x, _SLOPE_LIMIT)
+    sin, cos = _sin_cos(z.y, z.is_bf16)
     sech = Scaled(cosh * cos, sinh * sin, n).normalised().inverse()
     first = sech * sech
     return first, first * sech * Scaled(sinh * cos, cosh * sin, n).normalised() * -2.0

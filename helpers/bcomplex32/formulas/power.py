@@ -33,7 +33,7 @@ def _exp_of_product(w: Wide, logarithm: Planes) -> Scaled:
     vanishes = tf.equal(growth, -fl.INF)
     mantissa, n = rf.exp(growth, _FAR * rf.LN2)
     mantissa = tf.where(vanishes, 0.0, tf.where(tf.equal(growth, fl.INF), fl.INF, mantissa))
-    sin, cos = rf.sin_cos_of_computed(tf.where(vanishes, 0.0, turn))
+    sin, cos = rf.sin_cos(tf.where(vanishes, 0.0, turn))
     return Scaled(_absorbing(cos, mantissa), _absorbing(sin, mantissa), n)
 
 

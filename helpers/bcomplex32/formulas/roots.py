@@ -11,7 +11,7 @@ from .polar import is_infinite
 
 
 def _root_parts(z: Wide) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The larger and smaller component of sqrt z, in size; and s and n with `|z| = s * 4**n`.
+    """sqrt z's larger component, twice its smaller one, and s and n with `|z| = s * 4**n`.
 
     The larger is sqrt((|x| + |z|) / 2), which cannot cancel, and their product is |y| / 2.
     """
@@ -19,8 +19,8 @@ def _root_parts(z: Wide) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
     scale = fl.power_of_two(-2 * n)
     x, y = z.x * scale, z.y * scale
     size = tf.sqrt(x * x + y * y)
-    twice = tf.sqrt((tf.abs(x) + size) * 2.0) * fl.power_of_two(n)
-    return twice * 0.5, tf.abs(z.y) / twice, size, n
+    large = tf.sqrt((tf.abs(x) + size) * 0.5) * fl.power_of_two(n)
+    return large, tf.abs(z.y) / large, size, n
 
 
 def _placed(z: Wide, large: tf.Tensor, small: tf.Tensor) -> Planes:
@@ -31,20 +31,20 @@ def _placed(z: Wide, large: tf.Tensor, small: tf.Tensor) -> Planes:
 
 def _sqrt(z: Wide) -> Planes:
     """0 -> 0     x + inf j -> inf + inf j, for any x     -inf + yj -> inf j     inf + yj -> inf"""
-    large, small, size, _ = _root_parts(z)
-    small = tf.where(fl.is_inf(z.y), fl.INF, tf.where(fl.is_zero(size), 0.0, small))
+    large, twice_small, size, _ = _root_parts(z)
+    small = tf.where(fl.is_inf(z.y), fl.INF, tf.where(fl.is_zero(size), 0.0, twice_small * 0.5))
     return _placed(z, tf.where(is_infinite(z), fl.INF, large), small)
 
 
 def _rsqrt(z: Wide) -> Planes:
     """conj(sqrt z) / |z|.     0 -> inf + NaN j, as 1 / 0     infinity -> 0"""
-    large, small, size, n = _root_parts(z)
-    scale, infinite = fl.power_of_two(-2 * n), is_infinite(z)
-    # Twice the scale and half the quotient, since a size below 1 can lift what has just underflowed.
-    parts = [
-        tf.where(infinite, 0.0, part * (scale * 2.0) / (size * 2.0)) for part in (large, small)
-    ]
-    x, y = _placed(z, tf.where(fl.is_zero(size), fl.INF, parts[0]), parts[1])
+    large, twice_small, size, n = _root_parts(z)
+    # Halved last: for 0.75 + 2**-126 j, sqrt's smaller component underflows and this one does not.
+    large, small = (
+        tf.where(is_infinite(z), 0.0, twice * fl.power_of_two(-2 * n) / (size + size))
+        for twice in (large + large, twice_small)
+    )
+    x, y = _placed(z, tf.where(fl.is_zero(size), fl.INF, large), small)
     return x, fl.flip(y)
 
 
