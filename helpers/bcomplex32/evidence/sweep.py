@@ -1,0 +1,149 @@
+"""The long accuracy run: every input of each one-argument operation, and large samples."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from importlib import resources
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from ..pair import Pair
+from ..table import OPERATIONS, UNARY
+from . import accuracy
+from .accuracy import INPUT_CLASSES, Tally
+from .reference import REFERENCES, Signs, round_to_bits, true_values
+from .samples import SAMPLES
+
+SCHEMA_VERSION = 1
+EVERY_INPUT = "every_input"
+BLOCK = 2**19
+_ROWS = BLOCK // 2**17  # sizes of x in a block, each with both signs and all 2**16 values of y
+
+
+class Job(NamedTuple):
+    operation: str
+    inputs: str  # EVERY_INPUT, or a key of SAMPLES
+    count: int
+
+    @property
+    def key(self) -> str:
+        return f"{self.operation}/{self.inputs}"
+
+    @property
+    def blocks(self) -> int:
+        return self.count // BLOCK
+
+    def holds(self, tallies: dict[str, Tally]) -> bool:
+        """Samples built to be hard need only stay within 1 ulp."""
+        if self.inputs in ("cancelling", "extreme_exponents"):
+            return all(tally.within_bound for tally in tallies.values())
+        return accuracy.meets_contract(tallies)
+
+
+JOBS = [
+    *(Job(name, EVERY_INPUT, 2**32) for name in UNARY),
+    *(Job(name, "standard_normal", 2**24) for name in UNARY),
+    *(
+        Job(name, inputs, 2**28 if inputs in ("random_bits", "standard_normal") else 2**24)
+        for name in ("add", "subtract", "divide")
+        for inputs in SAMPLES
+    ),
+]
+
+
+def advance(job: Job, progress: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
+    """Yields the job's progress after each block. It starts afresh if the formula has changed."""
+    formula = fingerprint(job.operation)
+    if progress is None or progress["formula"] != formula:
+        progress = {"formula": formula, "inputs": 0, "tallies": {}}
+    function = accuracy.compiled(OPERATIONS[job.operation].function)
+    for block in range(progress["inputs"] // BLOCK, job.blocks):
+        so_far, found = tallies_of(progress), measure_block(job, block, function)
+        tallies = {label: asdict(so_far[label] + found[label]) for label in INPUT_CLASSES}
+        progress = {"formula": formula, "inputs": (block + 1) * BLOCK, "tallies": tallies}
+        yield progress
+
+
+def tallies_of(progress: dict[str, Any]) -> dict[str, Tally]:
+    return {label: Tally(**progress["tallies"].get(label, {})) for label in INPUT_CLASSES}
+
+
+def measure_block(job: Job, block: int, function: Callable[..., Any]) -> dict[str, Tally]:
+    if job.inputs != EVERY_INPUT:
+        planes = 2 * len(OPERATIONS[job.operation].arguments)
+        inputs = SAMPLES[job.inputs](np.random.default_rng(block), planes, BLOCK)
+        expected = _expected(job.operation, inputs)
+    else:
+        inputs = block_inputs(block)
+        expected = expected_by_symmetry(job.operation, inputs)
+    outputs = accuracy.to_bits(function(*accuracy.to_pairs(inputs)))
+
+    # Only what differs from the correctly rounded bits needs a closer look.
+    differs = (outputs != expected).any(0)
+    tallies = accuracy.measure(job.operation, inputs[:, differs], outputs[:, differs])
+    classes = accuracy.classify(inputs)
+    for index, label in enumerate(INPUT_CLASSES):
+        matching = int(np.count_nonzero((classes == index) & ~differs))
+        tallies[label] += Tally(matching * len(outputs))
+    return tallies
+
+
+def block_inputs(block: int) -> np.ndarray:
+    """A few sizes of x against every y, as four quadrants: ++, -+, +- and --."""
+    sizes = np.arange(block * _ROWS, (block + 1) * _ROWS, dtype=np.uint16)
+    x, y = np.repeat(sizes, 2**15), np.tile(np.arange(2**15, dtype=np.uint16), _ROWS)
+    return np.stack([np.tile(np.r_[x, x | 0x8000], 2), np.r_[y, y, y | 0x8000, y | 0x8000]])
+
+
+def expected_by_symmetry(name: str, inputs: np.ndarray) -> np.ndarray:
+    """Correctly rounded bits for a block, from the reference on one or two of its quadrants."""
+
+    def with_mirror(bits: np.ndarray, signs: Signs) -> np.ndarray:
+        flips = np.array([[0x8000 * (sign < 0)] for sign in signs[: len(bits)]], np.uint16)
+        return np.concatenate([bits, bits ^ flips], axis=1)
+
+    reference = REFERENCES[name]
+    if reference.with_x is None:
+        upper = _expected(name, inputs[:, : BLOCK // 2])
+    else:
+        upper = with_mirror(_expected(name, inputs[:, : BLOCK // 4]), reference.with_x)
+    return with_mirror(upper, reference.with_y)
+
+
+def _expected(name: str, inputs: np.ndarray) -> np.ndarray:
+    # In pieces that stay in the processor's cache.
+    pieces = [
+        [round_to_bits(plane) for plane in true_values(name, accuracy.to_complex(piece))]
+        for piece in np.split(inputs, inputs.shape[1] // 2**14, axis=1)
+    ]
+    return np.concatenate(pieces, axis=1)
+
+
+def fingerprint(name: str) -> str:
+    """A digest of the ops, wiring and constants that compute the operation under XLA."""
+    operation = OPERATIONS[name]
+    specs = [Pair(*[tf.TensorSpec([BLOCK], tf.bfloat16)] * 2)] * len(operation.arguments)
+    graph = accuracy.compiled(operation.function).get_concrete_function(*specs).graph
+    definition = graph.as_graph_def()
+    bodies = [definition.node, *(function.node_def for function in definition.library.function)]
+    return hashlib.sha256("".join(sorted(map(_digest, bodies))).encode()).hexdigest()[:16]
+
+
+def _digest(nodes: Any) -> str:
+    places = {node.name: place for place, node in enumerate(nodes)}
+    digest = hashlib.sha256()
+    for node in nodes:
+        sources = [places.get(source.split(":")[0]) for source in node.input]
+        digest.update(f"{node.op}{sources}".encode())
+        if node.op == "Const":
+            value = tf.make_ndarray(node.attr["value"].tensor)
+            digest.update(np.where(value != value, -1, value).tobytes())  # NaNs vary in sign
+    return digest.hexdigest()
+
+
+def recorded() -> dict[str, Any]:
+    """The committed result of the whole run."""
+    return json.loads(resources.files(__package__).joinpath("recorded/sweep.json").read_text())
