@@ -1,5 +1,6 @@
 """Binds Python's operators to Pair, so that the type need not import the operations."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -39,7 +40,12 @@ def _comparison(name: str, operation: Callable[[Any, Any], tf.Tensor]) -> Callab
 
 
 def _getitem(z: Pair, key: Any) -> Any:
-    return structure.index(z, key) if _holds_values(z) else tuple.__getitem__(z, key)
+    # tf.distribute merges its replicas' tuples by position, and has no hook to say otherwise. It
+    # would take the first two rows for the planes, so it alone gets the tuple's indexing.
+    caller = sys._getframe(1).f_globals.get("__name__", "")
+    if caller.startswith("tensorflow.python.distribute.") or not _holds_values(z):
+        return tuple.__getitem__(z, key)
+    return structure.index(z, key)
 
 
 def _bool(z: Pair) -> bool:
