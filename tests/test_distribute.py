@@ -68,9 +68,8 @@ def test_pairs_pass_into_and_out_of_replicas_whole(wrap):
         tf.data.Dataset.from_tensor_slices(z).batch(4)
     )
     step = wrap(lambda batch: strategy.run(lambda z: z[:, 1:], [batch]))
-    # `gather` takes one tensor: given any tuple, it returns the first replica's.
-    gathered = [bc.Pair(*(strategy.gather(plane, 0) for plane in step(b))) for b in batches]
-    np.testing.assert_array_equal(bc.concat(gathered).numpy(), z.numpy()[:, 1:])
+    shards = [z for batch in batches for z in strategy.experimental_local_results(step(batch))]
+    np.testing.assert_array_equal(bc.concat(shards).numpy(), z.numpy()[:, 1:])
 
 
 def free_loopback_addresses(count):
