@@ -161,5 +161,5 @@ def test_float32_results_skip_the_rounding(name):
     result = OPERATIONS[name].function(bc.as_pair(z), dtype=tf.float32)
     assert result.dtype == tf.float32
     np.testing.assert_allclose(values(result), REFERENCES[name].double(z), rtol=2**-21)
-    with pytest.raises(TypeError, match="dtype must be tf.bfloat16 or tf.float32, not float16"):
+    with pytest.raises(TypeError, match=r"dtype must be tf\.bfloat16 or tf\.float32, not float16"):
         OPERATIONS[name].function(1.0, dtype=tf.float16)

@@ -34,16 +34,21 @@ def chain(g: Wide, slope: Scaled, bends: Sequence[tuple[Scaled, Wide]]) -> Plane
     """`g * conj(slope)`, where `bends` holds the slope's derivative by each operand."""
     slope = slope.normalised()
     slope = slope.zero_where(is_silent(g) & ~slope.is_finite())
-    x, y = stretch(lambda gx, gy: times_conj(gx, gy, slope.x, slope.y), g, slope.exponent)
+    planes = stretch(lambda gx, gy: times_conj(gx, gy, slope.x, slope.y), g, slope.exponent)
     for bend, operand in bends:
-        bend = bend.normalised()
-        # An infinite second derivative must not reach the first as inf * 0.
-        finite = bend.is_finite()
-        bx, by = tf.where(finite, bend.x, 1.0), tf.where(finite, bend.y, 0.0)
-        dx, dy = displacement(operand, tf.where(finite, bend.exponent, _OVERFLOW))
-        more_x, more_y = times_conj(g.x, g.y, bx * dx - by * dy, bx * dy + by * dx)
-        x, y = x + more_x, y + more_y
-    return x, y
+        planes = bent(planes, g, bend, operand)
+    return planes
+
+
+def bent(planes: Planes, g: Wide, bend: Scaled, operand: Wide) -> Planes:
+    """Adds the series' second term, `g * conj(bend * (z - z0))`."""
+    bend = bend.normalised()
+    # An infinite second derivative must not reach the first as inf * 0.
+    finite = bend.is_finite()
+    bx, by = tf.where(finite, bend.x, 1.0), tf.where(finite, bend.y, 0.0)
+    dx, dy = displacement(operand, tf.where(finite, bend.exponent, _OVERFLOW))
+    more = times_conj(g.x, g.y, bx * dx - by * dy, bx * dy + by * dx)
+    return planes[0] + more[0], planes[1] + more[1]
 
 
 def frozen(z: Wide) -> Wide:
@@ -68,11 +73,15 @@ def displacement(z: Wide, exponent: tf.Tensor) -> Planes:
 
 
 def stretch(linear: Callable[..., Planes], g: Wide, exponent: tf.Tensor) -> Planes:
-    """`linear(g) * 2**exponent`, scaled on both sides so that neither direction leaves the range."""
-    early = fl.clip(fl.halve(exponent), -60, 60)  # leaves g as much room again
-    before = fl.power_of_two(early)
-    first, second = fl.two_factors(exponent - early)
-    return [plane * first * second for plane in linear(g.x * before, g.y * before)]
+    """`linear(g) * 2**exponent`, with the scaling last both in the value and in its derivative.
+
+    A derivative runs the other way, so it goes through a term that is zero and is scaled first.
+    """
+    first, second = fl.two_factors(exponent)
+    start = frozen(g)
+    value = linear(start.x, start.y)
+    change = linear((g.x - start.x) * first * second, (g.y - start.y) * first * second)
+    return [plane * first * second + zero for plane, zero in zip(value, change, strict=True)]
 
 
 def times_conj(gx: tf.Tensor, gy: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> Planes:

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from .pair import Pair, is_pair, plane_bits
 from .precision import round_once, widen
+from .rules import with_rule
 from .shapes import require_equal_shapes
 
 
@@ -41,7 +42,15 @@ def to_complex64(z: Pair) -> tf.Tensor:
 
 def to_interleaved(z: Pair) -> tf.Tensor:
     """One bfloat16 tensor of shape `[..., 2]`, real part first."""
-    return tf.stack(list(checked_pair(z)), axis=-1)
+    (woven,) = with_rule(
+        # As integers, because XLA joins bfloat16 tensors in float32 and loses NaN payloads.
+        lambda planes: [
+            tf.bitcast(tf.stack([tf.bitcast(p, tf.uint16) for p in planes], -1), tf.bfloat16)
+        ],
+        lambda _, incoming: tf.unstack(incoming[0], num=2, axis=-1),
+        list(checked_pair(z)),
+    )
+    return woven
 
 
 def from_interleaved(values: Any) -> Pair:

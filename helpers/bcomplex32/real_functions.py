@@ -40,7 +40,7 @@ _ATAN = (
 
 
 def polynomial(x: tf.Tensor, coefficients: Sequence[Any]) -> tf.Tensor:
-    """Estrin's scheme, lowest degree first. Horner's long chain would leave the processor waiting."""
+    """Estrin's scheme, lowest degree first. Horner's long chain would stall the processor."""
     terms = list(coefficients)
     joined = [x * high + low for low, high in zip(terms[::2], terms[1::2], strict=False)]
     joined += terms[2 * len(joined) :]

@@ -33,7 +33,8 @@ AS_TRUTH = Refusal(
 AS_ONE_TENSOR = Refusal(
     "to pass for one tensor",
     "TensorFlow would stack its two planes and treat them as real numbers",
-    "use the bc function of that name, z.real and z.imag, or bc.to_complex64(z)",
+    "use the bc function of that name or z.real and z.imag; to mix it with a complex64 tensor, "
+    "use bc.as_pair or bc.to_complex64",
 )
 REFUSALS = (
     Refusal(

@@ -18,8 +18,7 @@ def index(z: Pair, key: Any) -> Pair:
         key = tf.convert_to_tensor(key)
         if key.dtype.is_integer and key.shape.rank != 0:
             rows = tf.where(key < 0, key + tf.cast(tf.shape(planes.real)[0], key.dtype), key)
-            # Widened, because the gradient of a repeated row is a sum.
-            return Pair(*(narrow(tf.gather(widen(plane), rows)) for plane in planes))
+            return Pair(*(_gather(plane, rows) for plane in planes))
     return Pair(*(plane[key] for plane in planes))
 
 
@@ -58,6 +57,11 @@ def full_like(z: Pair, value: Any) -> Pair:
         raise ValueError(f"full_like needs a scalar value, but got shape {scalar.shape}")
     # Widened, because the gradient of a repeated value is a sum.
     return Pair(*(narrow(tf.fill(shape, widen(plane))) for plane in scalar))
+
+
+def _gather(plane: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    # A repeated row's gradient is a sum. The reshape has it added up before it is rounded.
+    return narrow(tf.gather(tf.reshape(widen(plane), tf.shape(plane)), rows))
 
 
 def _by_plane(pairs: Iterable[Pair], operation: str) -> tuple[list[tf.Tensor], list[tf.Tensor]]:

@@ -17,6 +17,7 @@ from .reference import SMALLEST_NORMAL, from_bits, join, round_to_bits, true_val
 
 INPUT_CLASSES = ("ordinary", "subnormal", "non_finite")
 REQUIRED_SHARE = 0.9999
+_MAY_FLUSH = SMALLEST_NORMAL * (1 + 2**-8)  # the largest size that rounds to 2**-126
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,12 @@ def error_of_larger(got: np.ndarray, truth: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         larger = np.maximum(np.abs(truth.real), np.abs(truth.imag))
         errors = [
-            np.where((mine == 0) & (np.abs(true) <= SMALLEST_NORMAL), 0.0, np.abs(mine - true))
+            np.where((mine == 0) & (np.abs(true) <= _MAY_FLUSH), 0.0, np.abs(mine - true))
             for mine, true in ((got.real, truth.real), (got.imag, truth.imag))
         ]
         ulps = np.nan_to_num(np.maximum(*errors) / ulp_of(larger), nan=np.inf, posinf=np.inf)
     largest = float(ml_dtypes.finfo(ml_dtypes.bfloat16).max)
-    return np.where((larger > SMALLEST_NORMAL) & (larger <= largest), ulps, np.nan)
+    return np.where((larger > _MAY_FLUSH) & (larger <= largest), ulps, np.nan)
 
 
 def classify(inputs: np.ndarray) -> np.ndarray:

@@ -40,7 +40,7 @@ def components(values: np.ndarray) -> list[np.ndarray]:
 
 
 def _direction(z: np.ndarray) -> np.ndarray:
-    """An infinity with its infinite components as 1 and the others as 0; other values as they are."""
+    """For an infinity, its infinite components as 1 and the others as 0; else `z` itself."""
     axes = (np.copysign(np.isinf(part) * 1.0, part) for part in components(z))
     return np.where(np.isinf(z), join(*axes), z)
 

@@ -49,7 +49,7 @@ def _pull_through_factor(g: Wide, factor: Wide) -> Planes:
     x, y = harmless(factor.x, silent), harmless(factor.y, silent)
     if factor.is_real:
         return g.x * x, g.y * x
-    size = tf.stop_gradient(tf.abs(x) + tf.abs(y))
+    size = tf.abs(x) + tf.abs(y)
     tiny, huge = size < 2.0**-64, size > 2.0**64
     outer = tf.where(tiny, 2.0**-16, tf.where(huge, 2.0, 1.0))
     inner = tf.where(tiny, 2.0**32, tf.where(huge, 0.25, 1.0))

@@ -3,14 +3,15 @@
 import tensorflow as tf
 
 from .. import floats as fl
-from ..chain import chain, displacement, frozen, harmless, is_silent, stretch
+from ..chain import bent, displacement, frozen, harmless, is_silent, stretch
 from ..elementwise import Formula
 from ..operands import Planes, Wide
 from ..real_functions import atan2
 from ..scaled import Scaled, scaled
 
-# Keeps a component 2**-146 times the other, which a gradient of 2**20 brings back into range.
-_BOOST = 20
+# Mantissas are held 2**24 times too large, which keeps a component 2**-150 times the other. An
+# incoming gradient of 2**20 can bring that back into range.
+_BOOST = 24
 
 
 def is_infinite(z: Wide) -> tf.Tensor:
@@ -38,8 +39,13 @@ def _abs2(z: Wide) -> Planes:
 
 
 def _abs2_pullback(g: Wide, z: Wide) -> list[Planes]:
+    """`2gz`. The 2 comes first for a tiny z, which could underflow, and last for any other."""
     silent = is_silent(g)
-    return [[(g.x + g.x) * harmless(plane, silent) for plane in (z.x, z.y)]]
+    x, y = harmless(z.x, silent), harmless(z.y, silent)
+    tiny = tf.abs(x) + tf.abs(y) < 2.0**-64
+    lowered = g.x * tf.where(tiny, 2.0**-16, 1.0)
+    raised, last = tf.where(tiny, 2.0**17, 1.0), tf.where(tiny, 1.0, 2.0)
+    return [[lowered * (plane * raised) * last for plane in (x, y)]]
 
 
 def _sign(z: Wide) -> Planes:
@@ -73,25 +79,29 @@ def _cross(z: Scaled, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
     return z.x * y - z.y * x
 
 
+def _along(z: Scaled, size: tf.Tensor) -> Planes:
+    return z.x * size, z.y * size
+
+
+def _across(z: Scaled, size: tf.Tensor) -> Planes:
+    return -z.y * size, z.x * size
+
+
 def _abs_pullback(g: Wide, z: Wide) -> list[Planes]:
     """`g * z/|z|`. A step dz turns it by `cross(z, dz) / |z|**2`."""
     unit, boosted, inverse = _frame(g, z)
+    x, y = stretch(lambda gx, _: _along(boosted, gx * inverse), g, tf.constant(-_BOOST))
     dx, dy = displacement(z, -unit.exponent - 2 * _BOOST)
-    turn = g.x * (inverse * inverse * inverse * _cross(boosted, dx, dy))
-    x, y = g.x * (unit.x * inverse), g.x * (unit.y * inverse)
-    return [(x - boosted.y * turn, y + boosted.x * turn)]
+    turn = _across(boosted, g.x * (inverse * inverse * inverse * _cross(boosted, dx, dy)))
+    return [(x + turn[0], y + turn[1])]
 
 
 def _sign_pullback(g: Wide, z: Wide) -> list[Planes]:
     """`i z cross(z, g) / |z|**3`, and that expression's differential in z."""
     unit, boosted, inverse = _frame(g, z)
     cube = inverse * inverse * inverse
-
-    def across(gx: tf.Tensor, gy: tf.Tensor) -> Planes:
-        turn = _cross(boosted, gx, gy) * cube
-        return -boosted.y * turn, boosted.x * turn
-
-    x, y = stretch(across, g, -unit.exponent - 2 * _BOOST)
+    exponent = -unit.exponent - 2 * _BOOST
+    x, y = stretch(lambda gx, gy: _across(boosted, _cross(boosted, gx, gy) * cube), g, exponent)
     dx, dy = displacement(z, -2 * unit.exponent - _BOOST)
     twist = _cross(boosted, g.x, g.y) * cube
     shrink = twist * (-3.0 * inverse * inverse * (unit.x * dx + unit.y * dy))
@@ -105,11 +115,12 @@ def _sign_pullback(g: Wide, z: Wide) -> list[Planes]:
 
 
 def _angle_pullback(g: Wide, z: Wide) -> list[Planes]:
-    """The angle is Im log z, so `ig` goes back through log. It is flat at the origin."""
-    point = frozen(z)
-    unit = scaled(point.x, point.y)
-    inverse = unit.inverse().zero_where(unit.is_zero())
-    return [chain(Wide(g.y, g.x), inverse, [(inverse * inverse * -1.0, z)])]
+    """`i g z / |z|**2`. The angle is Im log z, so this is `ig` going back through log."""
+    unit, boosted, inverse = _frame(g, z)
+    square = inverse * inverse
+    planes = stretch(lambda gx, _: _across(boosted, gx * square), g, -unit.exponent - _BOOST)
+    slope = Scaled(unit.x * square, -unit.y * square, -unit.exponent)
+    return [bent(planes, Wide(g.y, g.x), slope * slope * -1.0, z)]
 
 
 def _polar(size: Wide, angle: Wide) -> Planes:
@@ -119,10 +130,24 @@ def _polar(size: Wide, angle: Wide) -> Planes:
 
 
 def _polar_pullback(g: Wide, size: Wide, angle: Wide) -> list[Planes]:
-    silent = is_silent(g)
-    turn = harmless(angle.x, silent)
-    sin, cos = tf.sin(turn), tf.cos(turn)
-    return [[g.x * cos + g.y * sin], [harmless(size.x, silent) * (g.y * cos - g.x * sin)]]
+    """The size gets the part of g along the angle, and the angle `size` times the part across."""
+    silent, boost = is_silent(g), tf.constant(2 * _BOOST)
+    turn, radius = (harmless(frozen(operand).x, silent) for operand in (angle, size))
+    direction = Scaled(tf.cos(turn), tf.sin(turn), -boost) * 2.0 ** (2 * _BOOST)
+    exponent = fl.exponent_of(radius)
+    mantissa = radius * fl.power_of_two(-exponent)
+
+    def along(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        return direction.x * x + direction.y * y
+
+    (by_size,) = stretch(lambda x, y: [along(x, y)], g, -boost)
+    (by_angle,) = stretch(lambda x, y: [_cross(direction, x, y) * mantissa], g, exponent - boost)
+    twist = _cross(direction, g.x, g.y)
+    swing = mantissa * along(g.x, g.y) * displacement(angle, exponent - boost)[0]
+    return [
+        [by_size + twist * displacement(angle, -boost)[0]],
+        [by_angle + twist * displacement(size, -boost)[0] - swing],
+    ]
 
 
 ABS = Formula("abs", _abs, _abs_pullback)
