@@ -256,10 +256,11 @@ def test_a_pair_of_specs_is_a_plain_tuple():
 
 def test_eager_calls_compile_only_when_large_and_only_so_often(monkeypatch):
     monkeypatch.setattr(compiled, "_programs", {})
+    monkeypatch.setattr(compiled, "_graphs", {})
     monkeypatch.setattr(compiled, "MAX_PROGRAMS", 2)
     for length in range(1, 20):
-        bc.exp(bc.as_pair(np.ones(length)))
-    assert not compiled._programs
+        bc.exp(bc.as_pair(np.ones((length,) * (length % 3))))
+    assert not compiled._programs and len(compiled._graphs) == 1
     for extra in (0, 0, 1, 2, 3):
         z = bc.as_pair(np.full(compiled.MIN_ELEMENTS + extra, 1 + 1j))
         assert (bits(z * z).T == [0, 0x4000]).all()

@@ -164,6 +164,6 @@ def test_import_loads_neither_the_report_nor_its_libraries():
         import sys
         sys.modules.update(dict.fromkeys(["matplotlib", "IPython", "papermill", "mpmath"]))
         import bcomplex32
-        print([name for name in sys.modules if name.startswith(("bcomplex32.ev", "bcomplex32.report"))])
+        print(sorted({"bcomplex32.evidence", "bcomplex32.report"} & set(sys.modules)))
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

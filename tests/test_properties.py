@@ -27,7 +27,9 @@ def assert_equal(a, b):
     )
 
 
-@pytest.mark.parametrize("name", "reciprocal sign exp log sin cos tanh sqrt rsqrt".split())
+@pytest.mark.parametrize(
+    "name", ["reciprocal", "sign", "exp", "log", "sin", "cos", "tanh", "sqrt", "rsqrt"]
+)
 @quick
 @given(z=pairs())
 def test_commutes_with_conj(name, z):

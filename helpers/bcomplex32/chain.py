@@ -2,8 +2,8 @@
 
 `f'` alone can overflow where `g * conj(f')` does not, so derivatives are Scaled numbers, and those
 are made of bit operations that TensorFlow cannot differentiate. A pullback is therefore written as
-its own Taylor series, `g * conj(f'(z0) + f''(z0) * (z - z0))` at `z0 = stop_gradient(z)`. The second
-term is zero in value, and its derivative is the true second derivative.
+its own Taylor series, `g * conj(f'(z0) + f''(z0) * (z - z0))` at `z0 = stop_gradient(z)`. The
+second term is zero in value, and its derivative is the true second derivative.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,4 +1,8 @@
-"""Sends large eager calls through XLA, where a formula is one pass over memory and not dozens."""
+"""Spares eager calls from running a formula one op at a time.
+
+A large call goes through XLA, where a formula is one pass over memory and not dozens. A small one
+runs a graph that serves every shape, so changing shapes compile nothing.
+"""
 
 import math
 from collections.abc import Callable, Hashable
@@ -9,24 +13,37 @@ from .rules import Tensors
 
 # Below this many elements, one compilation costs as much as dozens of calls.
 MIN_ELEMENTS = 2**18
-# XLA never frees a program. Calls that would need more programs than this run op by op.
+# TensorFlow never frees an XLA program. Once this many exist, new shapes take the slower way.
 MAX_PROGRAMS = 128
+MAX_GRAPHS = 256
+
+Function = Callable[[Tensors], Tensors]
 
 _programs: dict[Hashable, Callable[..., Tensors]] = {}
+_graphs: dict[Hashable, Callable[..., Tensors]] = {}
 
 
-def run(key: Hashable, function: Callable[[Tensors], Tensors], tensors: Tensors) -> Tensors:
-    """Returns `function(tensors)`. Calls with equal keys must pass equivalent functions."""
+def run(key: Hashable, function: Function, tensors: Tensors, any_shape: bool = False) -> Tensors:
+    """Returns `function(tensors)`. Calls with equal keys must pass equivalent functions.
+
+    `any_shape` says that the function can be traced without knowing shapes or ranks.
+    """
     if not tf.executing_eagerly() or tf.config.functions_run_eagerly():
         return function(tensors)
-    signature = tuple((tuple(tensor.shape), tensor.dtype) for tensor in tensors)
-    if max(math.prod(shape) for shape, _ in signature) < MIN_ELEMENTS:
-        return function(tensors)
-    program = _programs.get((key, signature))
-    if program is None:
-        if len(_programs) >= MAX_PROGRAMS:
-            return function(tensors)
-        traced = tf.function(lambda *args: function(args), jit_compile=True, autograph=False)
-        specs = [tf.TensorSpec(shape, dtype) for shape, dtype in signature]
-        program = _programs[key, signature] = traced.get_concrete_function(*specs)
-    return program(*tensors)
+    shapes = tuple(tuple(tensor.shape) for tensor in tensors)
+    dtypes = tuple(tensor.dtype for tensor in tensors)
+    ways = []
+    if max(map(math.prod, shapes)) >= MIN_ELEMENTS:
+        ways.append((_programs, MAX_PROGRAMS, shapes))
+    if any_shape:
+        ways.append((_graphs, MAX_GRAPHS, (None,) * len(shapes)))
+    for cache, limit, traced_shapes in ways:
+        entry = (key, traced_shapes, dtypes)
+        if entry not in cache and len(cache) < limit:
+            traced = tf.function(
+                lambda *args: function(args), jit_compile=cache is _programs, autograph=False
+            )
+            cache[entry] = traced.get_concrete_function(*map(tf.TensorSpec, traced_shapes, dtypes))
+        if entry in cache:
+            return cache[entry](*tensors)
+    return function(tensors)

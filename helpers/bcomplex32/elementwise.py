@@ -67,10 +67,13 @@ def apply_to_planes(
             for plane, gradient in zip(group, pulled, strict=False)  # a real operand has no dL/dy
         ]
 
-    key = (formula, counts, dtype, broadcasts)
+    def run(function: Callable[[Tensors], Tensors], tensors: Tensors) -> Tensors:
+        key = (function.__name__, formula, counts, dtype, broadcasts)
+        return compiled.run(key, function, tensors, any_shape=True)
+
     return with_rule(
-        lambda planes: compiled.run(("value", key), value, planes),
-        lambda planes, incoming: compiled.run(("pullback", key), pullback, [*planes, *incoming]),
+        lambda planes: run(value, planes),
+        lambda planes, incoming: run(pullback, [*planes, *incoming]),
         [plane for planes in groups for plane in planes],
     )
 

@@ -12,7 +12,7 @@ from .precision import narrow, widen
 
 
 def index(z: Pair, key: Any) -> Pair:
-    """`z[key]`: TensorFlow's slices and masks, or an integer array that picks along the first axis."""
+    """`z[key]`: TensorFlow's slices and masks, or an integer array for the first axis."""
     planes = checked_pair(z)
     if isinstance(key, list | np.ndarray) or is_tensor(key):
         key = tf.convert_to_tensor(key)

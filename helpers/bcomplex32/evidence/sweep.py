@@ -1,10 +1,8 @@
 """The long accuracy run: every input of each one-argument operation, and large samples."""
 
 import hashlib
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
-from importlib import resources
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -142,8 +140,3 @@ def _digest(nodes: Any) -> str:
             value = tf.make_ndarray(node.attr["value"].tensor)
             digest.update(np.where(value != value, -1, value).tobytes())  # NaNs vary in sign
     return digest.hexdigest()
-
-
-def recorded() -> dict[str, Any]:
-    """The committed result of the whole run."""
-    return json.loads(resources.files(__package__).joinpath("recorded/sweep.json").read_text())
