@@ -52,9 +52,8 @@ class Outcome(NamedTuple):
 
 
 @pytest.fixture
-def cli(capsys, monkeypatch):
+def cli(capsys):
     """Runs `bcomplex32 ARGUMENTS` in this process, and insists on a last line of strict JSON."""
-    monkeypatch.setattr(os, "environ", os.environ.copy())  # device=cpu writes to it
 
     def run(*arguments):
         status = main([str(argument) for argument in arguments])

@@ -43,7 +43,9 @@ def compare_bits(
 def check_values(workload: Workload) -> Check:
     """The product's planes and the loss."""
     promised = _in_range(*_operands(workload))
-    modes = _compare(workload, {"real": promised, "imag": promised, "loss": True})
+    # An element that overflows takes the loss with it, to infinity or to NaN as the kernel has it.
+    has_loss = promised.all() or np.isfinite(workload.run(oracle_step, "eager").values["loss"])
+    modes = _compare(workload, {"real": promised, "imag": promised, "loss": has_loss})
     losses = {mode: float(workload.run(pair_step, mode).values["loss"]) for mode in MODES}
     tolerance = XLA_LOSS_TOLERANCE if workload.signal.size > XLA_LOSS_EXACT_UP_TO else 0.0
     xla_loss = modes["xla"]["loss"]
@@ -65,7 +67,8 @@ def check_gradients(workload: Workload) -> Check:
     """The loss's gradients for the four planes."""
     signal, filter_ = _operands(workload)
     product = workload.run(oracle_step, "eager").values
-    incoming = [2 * product[part].astype(np.float64) / workload.signal.size for part in _PARTS]
+    scale = 2 / workload.signal.size
+    incoming = [scale * product[part].astype(np.float64) for part in ("real", "imag")]
     # The backward pass multiplies too, so it is held to the same range.
     promised = _in_range(signal, filter_) & _in_range(incoming, signal + filter_)
     modes = _compare(workload, dict.fromkeys(GRADIENTS, promised))
@@ -77,9 +80,6 @@ def check_gradients(workload: Workload) -> Check:
     check = judge("gradients", title, _faults(modes), success, {"modes": modes})
     groups = {"signal's gradient": GRADIENTS[:2], "filter's gradient": GRADIENTS[2:]}
     return _qualified(check, promised, groups)
-
-
-_PARTS = ("real", "imag")
 
 
 def _operands(workload: Workload) -> tuple[list[np.ndarray], list[np.ndarray]]:

@@ -10,6 +10,10 @@ RECORDS_KEY = "bcomplex32"  # in a display's metadata, which nbval does not comp
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
+class Inconclusive(AssertionError):
+    """Ends a notebook whose checks neither failed nor had anything to pass on."""
+
+
 def title_of(notebook: NotebookNode) -> str:
     """The heading that the notebook starts with."""
     return notebook.cells[0].source.partition("\n")[0].lstrip("# ")

@@ -11,12 +11,15 @@ import signal
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..evidence.records import RequestError, merge, stamped, to_json
 from .parameters import Parameters
+
+if TYPE_CHECKING:
+    from ..evidence.workload import Workload
 
 Record = dict[str, Any]
 
@@ -42,8 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _evidence(options: argparse.Namespace) -> Record:
-    parameters = _parameters(options)
-    workload = parameters.workload()
+    parameters, workload = _prepare(options)
 
     from ..evidence.environment import describe_environment
     from ..evidence.suite import run_checks
@@ -58,8 +60,7 @@ def _evidence(options: argparse.Namespace) -> Record:
 
 
 def _report(options: argparse.Namespace) -> Record:
-    parameters = _parameters(options)
-    device = parameters.workload().device  # refuses here what every notebook would refuse
+    parameters, workload = _prepare(options)  # refuses here what every notebook would refuse
 
     from ..evidence.environment import describe_environment
     from .kernel import find_notebooks
@@ -67,7 +68,7 @@ def _report(options: argparse.Namespace) -> Record:
     from .runner import report_files, write_report
 
     notebooks = find_notebooks(options.only.split(",") if options.only else [])
-    environment = describe_environment(device)
+    environment = describe_environment(workload.device)
     if options.part_of:
         require_room(options.part_of, report_files(notebooks, environment))
     evidence = write_report(notebooks, parameters.as_json(), environment, options.out)
@@ -116,11 +117,16 @@ def _add_out(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, default="report", metavar="DIR", help="default: report")
 
 
-def _parameters(options: argparse.Namespace) -> Parameters:
+def _prepare(options: argparse.Namespace) -> tuple[Parameters, "Workload"]:
     given = {field.name: getattr(options, field.name) for field in fields(Parameters)}
     if given["data"] == "":  # an unset shell variable must not pass as a run on the user's data
         raise RequestError("--data is empty: name an .npz file, or leave the option out")
-    return Parameters.parse(**{name: value for name, value in given.items() if value is not None})
+    parameters = Parameters.parse(**{k: value for k, value in given.items() if value is not None})
+    workload = parameters.workload()
+    shape = workload.signal.shape
+    if options.shape and shape != parameters.shape:
+        raise RequestError(f"--shape is {parameters.shape}, but --data has {shape}: leave it out")
+    return replace(parameters, shape=shape), workload
 
 
 def _announce(evidence: Record, options: argparse.Namespace) -> Record:

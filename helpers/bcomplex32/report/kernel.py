@@ -42,7 +42,8 @@ def find_notebooks(numbers: Sequence[str] = ()) -> list[Path]:
 
 def execute(path: Path, parameters: Mapping[str, Any]) -> tuple[nbformat.NotebookNode, str | None]:
     """The executed notebook, as far as it got, and why it failed if it did."""
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    for library in ("papermill", "asyncio"):  # both log tracebacks of what we report in a line
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     notebook = nbformat.read(path, as_version=4)
     for cell in cells.code_cells(notebook):
         cell.outputs, cell.execution_count = [], None

@@ -14,7 +14,7 @@ from ..evidence.environment import describe_environment
 from ..evidence.records import Check, verdict
 from ..evidence.workload import Workload
 from . import plots, show
-from .cells import RECORDS_KEY
+from .cells import RECORDS_KEY, Inconclusive
 from .parameters import Parameters, refuse_unknown
 
 _ANSWERS = {
@@ -43,10 +43,9 @@ class Run:
 
     def conclude(self) -> None:
         """Fails the notebook unless its checks hold. It comes last, so that a failure is shown."""
-        unmet = [c for c in self.checks if c.status in ("failed", "inconclusive")]
-        if unmet or not self.checks:
-            reasons = [f"{check.name} is {check.status}. {check.summary}" for check in unmet]
-            raise AssertionError(" ".join(reasons) or "This notebook gave no answer.")
+        for status, error in {"failed": AssertionError, "inconclusive": Inconclusive}.items():
+            if unmet := [check for check in self.checks if check.status == status]:
+                raise error(" ".join(f"[{check.name}] {check.summary}" for check in unmet))
         print("; ".join(f"{check.name}: {check.status}" for check in self.checks))
 
 

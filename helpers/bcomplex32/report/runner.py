@@ -84,12 +84,12 @@ def _run_notebook(
     notebook, error = kernel.execute(path, parameters)
     checks = [Check(**check) for record in cells.records_of(notebook) for check in record["checks"]]
     status = verdict(check.status for check in checks)
-    # An inconclusive notebook ends in its last cell's assertion. Any other error is a failure.
-    concluded = str(error).startswith("AssertionError") and "is inconclusive" in str(error)
+    if error and not error.startswith(cells.Inconclusive.__name__):
+        status = "failed"
     entry = {
         "name": path.stem,
         "title": cells.title_of(notebook),
-        "status": "failed" if error and not concluded else status,
+        "status": status,
         "error": error,
         "checks": [check.name for check in checks],
         "seconds": round(time.monotonic() - started, 1),

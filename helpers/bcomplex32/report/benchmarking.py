@@ -1,0 +1,106 @@
+"""`bcomplex32 benchmark`: every task at every size, once for each allocator setting."""
+
+import datetime
+import multiprocessing
+import os
+import platform
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from importlib import metadata
+from typing import Any
+from unittest import mock
+
+from ..evidence import benchmark
+from ..evidence.benchmark import Row
+from ..evidence.devices import select_device
+from ..evidence.machine import processor
+from ..evidence.records import RequestError, stamped
+from ..evidence.targets import targets
+from ..evidence.tasks import TASKS
+
+SIZES = (96, 2**16, 2**22, 2**24)
+LARGEST = 2**26
+# glibc maps each buffer of 32 MiB or more afresh, and the kernel then faults its pages in. That
+# flatters the smaller type. These settings, read when a process starts, make it reuse memory.
+ALLOCATORS = {
+    "default": {},
+    "reusing": {
+        "MALLOC_MMAP_MAX_": "0",
+        "MALLOC_TRIM_THRESHOLD_": str(2**40),
+        "MALLOC_ARENA_MAX": "1",
+    },
+}
+_REUSE_MATTERS_FROM = 2**20
+
+
+def run_benchmark(device: str, only: str | None, sizes: str | None) -> dict[str, Any]:
+    """The record of a whole benchmark. It passes if the timed programs do the same work."""
+    names, counts = _chosen_tasks(only), _chosen_sizes(sizes)
+    used = select_device(device).name
+    runs = {}
+    for allocator, settings in ALLOCATORS.items():
+        reusing = bool(settings)
+        if reusing and (platform.libc_ver()[0] != "glibc" or "GPU" in used):
+            continue
+        plan = _plan(names, [n for n in counts if n >= _REUSE_MATTERS_FROM or not reusing])
+        runs[allocator] = list(_measure_apart(plan, device, allocator))
+    goals = targets(runs)
+    for goal in goals:
+        if goal.measured is not None:
+            print("{0}: {2}, against {1}: {3}".format(*goal.cells()), file=sys.stderr)
+    check = benchmark.check_same_work(row for rows in runs.values() for row in rows)
+    return stamped(
+        check.status,
+        summary=check.summary,
+        run={
+            "date": datetime.date.today().isoformat(),
+            "device": used,
+            "processor": processor(),
+            **{name: metadata.version(name) for name in ("tensorflow", "numpy", "ml_dtypes")},
+        },
+        targets=[goal._asdict() | {"outcome": goal.outcome} for goal in goals],
+        allocators=runs,
+    )
+
+
+def _chosen_tasks(only: str | None) -> list[str]:
+    names = only.split(",") if only else list(TASKS)
+    if unknown := [name for name in names if name not in TASKS]:
+        raise RequestError(f"--only has no task {unknown[0]!r}: choose from {', '.join(TASKS)}")
+    return names
+
+
+def _chosen_sizes(sizes: str | None) -> Sequence[int]:
+    if sizes is None:
+        return SIZES
+    parts = sizes.split(",")
+    if not all(part.strip().isdecimal() and 1 <= int(part) <= LARGEST for part in parts):
+        raise RequestError(f"--sizes takes element counts from 1 to {LARGEST}, such as 96,65536")
+    return sorted(map(int, parts))
+
+
+def _plan(names: list[str], sizes: Sequence[int]) -> list[tuple[str, int]]:
+    """Square tasks stop growing, so several sizes may give one shape."""
+    return list({(n, TASKS[n].shape(size)): (n, size) for size in sizes for n in names}.values())
+
+
+def _measure_apart(plan: list[tuple[str, int]], device: str, allocator: str) -> Iterator[Row]:
+    """Measures in a fresh process, which is the only way to set the allocator."""
+    settings = ALLOCATORS[allocator] | {"TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+    context = multiprocessing.get_context("spawn")
+    with mock.patch.dict(os.environ, settings), ProcessPoolExecutor(1, context) as worker:
+        for name, size in plan:
+            row = worker.submit(_measure, name, size, device, allocator == "default").result()
+            print(
+                f"{name} at {row['elements']:,}, {allocator} allocator: compiled "
+                f"{benchmark.speed_up(row):.2f} and eager {benchmark.speed_up(row, 'pair_eager'):.2f} "
+                "times as fast as complex64",
+                file=sys.stderr,
+            )
+            yield row
+
+
+def _measure(name: str, size: int, device: str, footprint: bool) -> Row:
+    select_device(device)
+    return benchmark.measure(name, size, footprint=footprint and size >= _REUSE_MATTERS_FROM)

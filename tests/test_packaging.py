@@ -1,0 +1,89 @@
+"""The wheel works outside the checkout, the layers stay apart, and the scripts in ci/ agree."""
+
+import ast
+import json
+import os
+import runpy
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+import yaml
+from hatchling.builders.wheel import WheelBuilder
+
+pytestmark = pytest.mark.any_version
+
+ROOT = Path(__file__).resolve().parents[1]
+PACKAGE = ROOT / "helpers" / "bcomplex32"
+
+
+def imported_modules(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if getattr(node, "module", None) else ""
+            yield from (prefix + alias.name for alias in node.names)
+
+
+def test_the_wheel_writes_a_report_outside_the_checkout(tmp_path):
+    wheel = next(WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"]))
+    site = tmp_path / "site"
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(site)
+    packaged = {path.name for path in (site / "bcomplex32" / "notebooks").iterdir()}
+    assert packaged == {path.name for path in (ROOT / "notebooks").glob("*.ipynb")}
+
+    script = (
+        "import sys, bcomplex32.report.kernel as k, bcomplex32.report.cli as c\n"
+        f"assert k.find_notebooks()[0].is_relative_to({str(site)!r})\n"
+        "sys.exit(c.main(['report', '--only', '01']))"
+    )
+    variables = {**os.environ, "PYTHONPATH": str(site)}
+    result = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=variables, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout.splitlines()[-1])["passed"]
+    assert "01 · " in (tmp_path / "report" / "index.html").read_text(encoding="utf-8")
+
+
+def test_no_layer_imports_the_one_above():
+    showing = {"report", "pyplot", "IPython", "nbformat", "papermill"}
+    for path in PACKAGE.rglob("*.py"):
+        layer = path.relative_to(PACKAGE).parts[0]
+        checking = {"evidence", "matplotlib", "mpmath"}
+        above = {"report": set(), "evidence": showing}.get(layer, showing | checking)
+        assert not above & {part for name in imported_modules(path) for part in name.split(".")}
+
+
+@pytest.mark.parametrize("script", ["report.py", "check.py", "refresh.py", "environments.py"])
+def test_the_scripts_need_only_the_standard_library(script):
+    used = {name.partition(".")[0] for name in imported_modules(ROOT / "ci" / script)}
+    assert used <= {*sys.stdlib_module_names, "environments"}
+
+
+@pytest.mark.parametrize("arguments", ["--devcie gpu", "--device tpu", "--tf-version 2.19"])
+def test_the_report_script_refuses_before_it_builds(arguments):
+    command = [sys.executable, ROOT / "ci" / "report.py", *arguments.split()]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert arguments.split()[1] in json.loads(result.stdout)["error"]
+
+
+def test_one_version_matrix():
+    groups = runpy.run_path(ROOT / "ci" / "environments.py")["GROUPS"]
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]
+    workflow = yaml.safe_load((ROOT / ".github" / "workflows" / "report.yml").read_text())
+    assert workflow["jobs"]["report"]["strategy"]["matrix"]["tensorflow"] == list(groups)
+    for version, group in groups.items():
+        assert declared[group] == [f"tensorflow=={version}.*"]
+
+
+def test_a_gpu_test_fails_if_a_gpu_was_asked_for_and_is_missing():
+    variables = {**os.environ, "BCOMPLEX32_DEVICE": "gpu", "CUDA_VISIBLE_DEVICES": "-1"}
+    command = [sys.executable, "-m", "pytest", "-m", "gpu", "tests/test_evidence_devices.py"]
+    result = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "a GPU was asked for, but" in result.stdout

@@ -1,0 +1,127 @@
+"""Real notebooks through the real command, and the result in a browser."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+import nbformat
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from bcomplex32.evidence import suite
+from bcomplex32.evidence.workload import seeded_spectra
+from bcomplex32.report import cells, plots
+from bcomplex32.report.cli import main
+
+pytestmark = pytest.mark.any_version
+
+DATA_NAME = "<img src=x onerror=alert(1)> \"é\" $x$ {y} & 'z'.npz"
+PLANT_FALLBACK = """
+import tensorflow as tf, bcomplex32 as bc
+sound = bc.bcomplex32_mul
+bc.bcomplex32_mul = lambda a, b, c, d: sound(*bc.as_pair(bc.to_complex64(bc.Pair(a, b))), c, d)
+"""
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    """The five notebooks that use the workload, on a user's file with an awkward name."""
+    folder = tmp_path_factory.mktemp("pages")
+    signal, filter_ = seeded_spectra((2, 1, 3, 2, 700), seed=3)
+    signal[..., :50] = 0
+    np.savez(folder / DATA_NAME, signal=1e4 * signal, filter=filter_.astype(np.complex64))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.delenv("PYTEST_CURRENT_TEST")  # or ipykernel would hide the C++ log by itself
+        assert main(["report", "--only", "1,2,3,4,5", "--data", DATA_NAME]) == 0
+    return folder / "report"
+
+
+@pytest.fixture
+def browser():
+    found = filter(None, map(shutil.which, ["google-chrome", "chromium", "chromium-browser"]))
+    if not (program := next(found, None)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("not run: no Chromium or Chrome")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+def test_the_whole_report_runs_on_the_users_data(report):
+    (run,) = json.loads((report / "evidence.json").read_text())["runs"]
+    assert run["parameters"]["shape"] == "2,1,3,2,700"
+    assert run["checks"]["storage"]["details"]["pair_bytes"] == 4 * 8400
+    assert run["checks"]["values"]["details"]["modes"]["xla"]["real"]["finite_nonzero"] == 7800
+    assert set(run["checks"]) <= {check.__name__.removeprefix("check_") for check in suite.CHECKS}
+    for entry in run["notebooks"]:
+        notebook = nbformat.read(report / run["folder"] / f"{entry['name']}.ipynb", as_version=4)
+        assert not [o for o in cells.outputs_of(notebook) if o.get("name") == "stderr"]
+
+
+def test_every_page_in_a_phones_browser(report, browser):
+    page = browser.new_page(viewport={"width": 360, "height": 740}, offline=True)
+    requests, complaints = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+
+    paths = sorted(report.rglob("*.html"))
+    assert len(paths) == 6
+    for path in paths:
+        page.goto(path.as_uri())
+        verdict = page.locator(".answer.passed").first.bounding_box()
+        assert verdict["y"] < 500
+        assert DATA_NAME in page.inner_text("main")
+        assert page.locator("script, [onerror], img:not([alt]), img[alt='']").count() == 0
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        for link in page.evaluate("[...document.links].map(link => link.href)"):
+            assert Path(unquote(urlparse(link).path)).is_file(), link
+        page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path.name
+
+    page.goto((report / "index.html").as_uri())
+    page.get_by_role("row", name="XLA compiles").get_by_role("link").click()
+    dump = page.locator("details", has_text="HLO of the pair path after optimisation")
+    assert not dump.locator("pre").is_visible()
+    dump.locator("summary").click()
+    assert "bf16[2,1,3,2,700]" in dump.locator("pre").inner_text()
+    page.get_by_role("link", name="Next").click()
+    assert "The workload runs on a GPU" in page.inner_text(".answer")
+
+    assert all(url.startswith(("file:", "data:")) for url in requests)
+    assert complaints == []
+
+
+def test_a_hidden_fallback_turns_the_report_red(cli, tmp_path, monkeypatch):
+    (tmp_path / "startup.py").write_text(PLANT_FALLBACK)
+    monkeypatch.setenv("PYTHONSTARTUP", str(tmp_path / "startup.py"))
+    status, evidence, stderr = cli("report", "--only", "04", "--out", tmp_path / "out")
+    (run,) = evidence["runs"]
+    assert (status, run["checks"]["graphdef"]["status"]) == (1, "failed")
+    assert "04_graphdef_and_hlo ... failed" in stderr
+    page = (tmp_path / "out" / run["folder"] / "04_graphdef_and_hlo.html").read_text()
+    assert "This notebook failed." in page
+    assert "the pair path has complex nodes" in page
+
+
+def test_data_that_only_overflows_makes_the_report_inconclusive(cli, tmp_path):
+    signal, filter_ = seeded_spectra((8,), seed=0)
+    np.savez(tmp_path / "huge.npz", signal=1e30 * signal, filter=1e30 * filter_)
+    arguments = ["--only", "02", "--data", tmp_path / "huge.npz", "--out", tmp_path / "out"]
+    status, evidence, _ = cli("report", *arguments)
+    assert (status, evidence["status"]) == (1, "inconclusive")
+
+
+def test_large_data_is_thinned_out_for_plots():
+    values = np.broadcast_to(np.arange(1024.0), (3, 5, 1024))
+    bins, means = plots.per_bin(values, limit=4)
+    assert (bins.tolist(), means.tolist()) == ([0, 256, 512, 768], [127.5, 383.5, 639.5, 895.5])
+    assert plots.sample(values, 15).size == 15
+    assert np.unique(plots.sample(values, 15)).size > 10
+    assert np.array_equal(plots.sample(-values, 15), -plots.sample(values, 15))
+
+
+def test_errors_are_measured_in_bf16_gaps():
+    errors = plots.ulp_errors(np.array([1 + 2**-7 + 4j, np.inf]), np.array([1 + 4.0625j, 1]))
+    assert errors.tolist() == [1, 2]
