@@ -99,7 +99,7 @@ def test_long_transforms_are_accurate_and_their_graphs_small(n):
     assert_as_good_as_rounding(traced(z), np.fft.fft(values(z)))
     assert traced.graph.as_graph_def().ByteSize() < 2**18
     sizes = [out.shape.num_elements() for op in traced.graph.get_operations() for out in op.outputs]
-    assert max(sizes) <= max(3 * n, 2**15)
+    assert max(sizes) <= max(2 * 3 * n, 2**15)  # two planes, which Bluestein pads to under 3n
 
 
 def test_a_large_eager_call_compiles_and_differentiates():

@@ -16,6 +16,8 @@ FORWARD, INVERSE = -1, 1  # the sign of the exponent
 
 # A stage costs a pass over memory and `radix` multiplications a point: these balance near here.
 _GOOD_RADIX = 64
+# The last stage multiplies by a transpose, which is slow, but shorter loops do not vectorise.
+_GOOD_LAST_RADIX = 16
 # Beyond this, one stage would cost about as much as Bluestein's two longer transforms.
 _MAX_RADIX = 128
 
@@ -31,8 +33,7 @@ def transform(planes: Planes, axis: int, sign: int, power: float) -> Planes:
     folded = [math.prod(shape[:axis]), n, math.prod(shape[axis + 1 :])]
     algorithm = _stockham if max(_prime_factors(n), default=1) <= _MAX_RADIX else _bluestein
     result = algorithm([tf.reshape(plane, folded) for plane in planes], sign, power)
-    # Stacking keeps XLA from fusing the reshape into the last stage, which then runs unvectorised.
-    return [tf.reshape(plane, shape) for plane in tf.unstack(tf.stack(result))]
+    return [tf.reshape(plane, shape) for plane in result]
 
 
 def resize(plane: tf.Tensor, axis: int, n: int) -> tf.Tensor:
@@ -63,6 +64,9 @@ def _stockham(planes: Planes, sign: int, power: float) -> Planes:
             planes = _multiply(planes, _unit_roots(sign * steps, radix * rest))
         planes = [tf.transpose(plane, [1, 0, 2, 3, 4]) for plane in planes]
         done *= radix
+    # XLA would fuse the reshape into the last stage, which then runs unvectorised. A stack keeps
+    # them apart, and the two negations keep XLA from cancelling it against the unstack.
+    planes = tf.unstack(-tf.stack([-plane for plane in planes]))
     return [tf.reshape(plane, [outer, n, inner]) for plane in planes]
 
 
@@ -121,7 +125,7 @@ def _multiply(z: Planes, w: Planes) -> Planes:
 
 
 def _radices(n: int) -> list[int]:
-    """Few factors of `n`, of nearly equal size."""
+    """Few factors of `n`, of like size, in the order of the stages."""
     radices = [1]
     while _GOOD_RADIX ** len(radices) < n:
         radices.append(1)
@@ -130,7 +134,10 @@ def _radices(n: int) -> list[int]:
         if radices[0] * prime > _MAX_RADIX:
             radices.insert(0, 1)
         radices[0] *= prime
-    return sorted(radix for radix in radices if radix > 1) or [1]
+    *radices, last = sorted((radix for radix in radices if radix > 1), reverse=True) or [1]
+    if radices and last == radices[0] == 2 * _GOOD_LAST_RADIX:
+        return [2 * last, *radices[1:], _GOOD_LAST_RADIX]
+    return [*radices, last] if last >= _GOOD_LAST_RADIX else [last, *radices]
 
 
 def _prime_factors(n: int) -> list[int]:
