@@ -8,16 +8,14 @@ import os
 import shutil
 import uuid
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 
-from .convert import checked_pair, from_interleaved
+from .convert import as_pair, checked_pair
 from .pair import Pair, plane_bits
-
-FORMAT_KEY = "__bcomplex32_format__"
-FORMAT_VERSION = 1
+from .reader import FORMAT_KEY, FORMAT_VERSION, MAX_ELEMENTS, DataError, read_arrays
 
 
 def save(path: str | os.PathLike[str], /, **pairs: Pair) -> None:
@@ -49,10 +47,34 @@ def save(path: str | os.PathLike[str], /, **pairs: Pair) -> None:
         partial.unlink(missing_ok=True)
 
 
-def load(path: str | os.PathLike[str]) -> dict[str, Pair]:
-    """The Pairs that `save` wrote, by name."""
-    with np.load(path, allow_pickle=False) as archive:
-        if FORMAT_KEY not in archive or archive[FORMAT_KEY] != FORMAT_VERSION:
-            raise ValueError(f"{path} is not in format {FORMAT_VERSION} of bc.save")
-        names = [name for name in archive if name != FORMAT_KEY]
-        return {name: from_interleaved(archive[name].view(ml_dtypes.bfloat16)) for name in names}
+def load(
+    path: str | os.PathLike[str],
+    names: Sequence[str] | None = None,
+    *,
+    last_axis: str | None = None,
+    plane_keys: str | None = None,
+    max_elements: int = MAX_ELEMENTS,
+) -> dict[str, Pair]:
+    """The arrays of a `.npy` or `.npz` file as Pairs, by name: all of them, or those in `names`.
+
+    What `save` wrote comes back bit for bit, and other values are rounded once, as by `as_pair`.
+    `reader.read_arrays` explains the options.
+    """
+    wanted = [names] if isinstance(names, str) else names
+    try:
+        arrays = read_arrays(
+            path,
+            lambda offered: offered if wanted is None else wanted,
+            last_axis=last_axis,
+            plane_keys=plane_keys,
+            max_elements=max_elements,
+        )
+    except DataError as error:
+        raise DataError(f"Cannot load {path}: {error}", error.option) from None
+    for name, array in arrays.items():
+        if wanted is None and array.dtype.kind in "biu":
+            raise DataError(
+                f"Cannot load {path}: {name} is {array.dtype}, perhaps labels or indices that "
+                f"rounding would spoil: set names to those of {list(arrays)} that you want as Pairs"
+            )
+    return {name: as_pair(array) for name, array in arrays.items()}

@@ -1,73 +1,91 @@
-"""Reads the user's signal and filter from an `.npz` file."""
+"""Reads `--data`: a file, and after `::` the reader's options, as in `iq.npz::last_axis=complex`.
+
+The options travel with the name so that the one parameter `data` carries them into any notebook.
+"""
 
 import math
-import zipfile
-import zlib
+import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import IO
+from typing import Any
 
+import ml_dtypes
 import numpy as np
 
+from ..reader import DataError, is_complex, read_arrays
 from .records import RequestError
 
 MAX_ELEMENTS = 2**24
 MAX_AXES = 8
+OPTIONS = ("last_axis", "plane_keys", "max_elements")
 
 
-def require_usable_shape(shape: tuple[int, ...], what: str) -> None:
+def require_usable_shape(shape: tuple[int, ...], what: str, limit: int = MAX_ELEMENTS) -> None:
     """Refuses a shape that is empty or past the limits."""
     if any(length < 1 for length in shape):
         raise RequestError(f"{what} {shape} is empty: every axis needs a length of at least 1")
     if len(shape) > MAX_AXES:
         raise RequestError(f"{what} {shape} has {len(shape)} axes, but the limit is {MAX_AXES}")
-    if math.prod(shape) > MAX_ELEMENTS:
+    if math.prod(shape) > limit:
         raise RequestError(
-            f"{what} {shape} has {math.prod(shape):,} elements, but the limit is {MAX_ELEMENTS:,}"
+            f"{what} {shape} has {math.prod(shape):,} elements, but the limit is {limit:,}"
         )
 
 
-def read_signal_and_filter(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The file's two finite complex arrays, of one shape. Never unpickles."""
+def read_data(
+    data: str | os.PathLike[str], choose: Callable[[list[str]], Sequence[str]], limit: int
+) -> dict[str, np.ndarray]:
+    """The chosen arrays of the file, or a refusal that shows how to set the option it needs."""
+    text = os.fspath(data)
+    file, *settings = [text] if os.path.exists(text) else text.split("::")
     try:
-        with zipfile.ZipFile(path) as archive:
-            signal, filter_ = (_read(archive, key) for key in ("signal", "filter"))
+        return read_arrays(Path(file).expanduser(), choose, **_options(settings, limit))
+    except OSError as error:
+        reason = f"cannot be read: {error.strerror or error}"
+    except DataError as error:
+        reason = f"{error}, as in {f'{text}::{error.option}'!r}" if error.option else str(error)
+    raise RequestError(f"data {file!r}: {reason}")
+
+
+def read_signal_and_filter(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The file's two finite complex arrays, of one shape."""
+    arrays = read_data(path, lambda _: ["signal", "filter"], MAX_ELEMENTS)
+    try:
+        signal, filter_ = (_usable(key, array) for key, array in arrays.items())
         if signal.shape != filter_.shape:
             raise RequestError(
                 f"signal has shape {signal.shape}, but filter has shape {filter_.shape}: "
                 "make them equal, with numpy.broadcast_to if need be"
             )
     except RequestError as error:
-        reason = str(error)
-    except OSError as error:
-        reason = f"cannot be read: {error.strerror or error}"
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError) as error:
-        reason = f"not a whole .npz file ({error}): write it again with numpy.savez"
-    else:
-        return np.atleast_1d(signal), np.atleast_1d(filter_)
-    raise RequestError(f"data {str(path)!r}: {reason}")
+        raise RequestError(f"data {str(path)!r}: {error}") from None
+    return np.atleast_1d(signal), np.atleast_1d(filter_)
 
 
-def _read(archive: zipfile.ZipFile, key: str) -> np.ndarray:
-    keys = [name.removesuffix(".npy") for name in archive.namelist()]
-    if f"{key}.npy" not in archive.namelist():
-        raise RequestError(f"no array named {key!r} among {keys}: it needs 'signal' and 'filter'")
-    with archive.open(f"{key}.npy") as stream:
-        _check_header(stream, key)
-        stream.seek(0)
-        array = np.lib.format.read_array(stream, allow_pickle=False)
+def _options(settings: list[str], limit: int) -> dict[str, Any]:
+    options: dict[str, Any] = {"max_elements": limit}
+    for setting in settings:
+        name, _, value = setting.partition("=")
+        is_count = name == "max_elements"
+        if name not in OPTIONS or not value or (is_count and not value.isdecimal()):
+            raise DataError(
+                f"{setting!r} is no option: write last_axis=complex|real|NAMES, "
+                "plane_keys=join|separate or max_elements=N"
+            )
+        options[name] = int(value) if is_count else value
+    return options
+
+
+def _usable(key: str, array: np.ndarray) -> np.ndarray:
+    if not is_complex(array):
+        has_parts = array.shape[-1:] == (2,)
+        remedy = (
+            "add ::last_axis=complex to the file's name" if has_parts else "save it as complex64"
+        )
+        raise RequestError(f"{key} is {array.dtype.name}, not complex: {remedy}")
+    require_usable_shape(array.shape, f"{key}'s shape", array.size)  # the reader judged the size
+    if array.dtype == ml_dtypes.bcomplex32:
+        array = array.astype(np.complex64)
     if spoilt := array.size - np.count_nonzero(np.isfinite(array)):
         raise RequestError(f"{key} holds NaN or infinity in {spoilt:,} of {array.size:,} values")
     return array
-
-
-def _check_header(stream: IO[bytes], key: str) -> None:
-    """Refuses from the header, before any memory is allocated."""
-    if np.lib.format.read_magic(stream) == (1, 0):
-        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
-    else:
-        shape, _, dtype = np.lib.format.read_array_header_2_0(stream)
-    if dtype.hasobject:
-        raise RequestError(f"{key} is pickled, and is never loaded: save it as complex64")
-    if dtype.kind != "c":
-        raise RequestError(f"{key} is {dtype.name}, not complex: save it as complex64")
-    require_usable_shape(shape, f"{key}'s shape")

@@ -10,35 +10,30 @@ from pathlib import Path
 from typing import Any
 
 from ..evidence.audit import Audit, UserCodeError, audit
-from ..evidence.audit.examples import audit_example
+from ..evidence.devices import select_device
+from ..evidence.environment import describe_environment, require_tensorflow
 from ..evidence.records import Check
+from .kernel import find_notebooks
 from .parameters import Parameters
+from .publish import require_room
+from .runner import report_files, write_report
 
-EXAMPLE = "example"
 # Names a file of checks that are done already, so that the user's code runs once and not twice.
 _DONE = "BCOMPLEX32_AUDIT_CHECKS"
 
 
 def run_audit(parameters: Parameters, port: Any, reference: Any, min_snr: Any, skip: Any) -> Audit:
-    """Audits what the parameters name. `port` may also be `EXAMPLE`, or None for data alone."""
+    """Audits what the parameters name. With no `port`, that is the data alone."""
     if done := os.environ.get(_DONE):
         subject, checks = json.loads(Path(done).read_text(encoding="utf-8"))
         return Audit(subject, {check["name"]: Check(**check) for check in checks})
-    if port == EXAMPLE and not reference:
-        return audit_example("port", parameters.workload(), min_snr=min_snr, skip=skip)
-    targets = [str(target) if target else None for target in (port, reference)]
-    shape, seed = parameters.shape, parameters.seed
-    return audit(*targets, parameters.data, min_snr=min_snr, skip=skip, shape=shape, seed=seed)
+    port, reference = (str(target) if target else None for target in (port, reference))
+    data, shape, seed = parameters.data, parameters.shape, parameters.seed
+    return audit(port, reference, data, min_snr=min_snr, skip=skip, shape=shape, seed=seed)
 
 
 def run_command(parameters: Parameters, own: dict[str, Any], out: Path) -> dict[str, Any]:
     """Prints the verdict, writes the page and returns the record."""
-    from ..evidence.devices import select_device
-    from ..evidence.environment import describe_environment, require_tensorflow
-    from .kernel import find_notebooks
-    from .publish import require_room
-    from .runner import report_files, write_report
-
     require_tensorflow(parameters.tf_version)
     environment = describe_environment(select_device(parameters.device))
     notebooks = find_notebooks(["08"])

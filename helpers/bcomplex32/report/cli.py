@@ -75,6 +75,18 @@ def _report(options: argparse.Namespace) -> Record:
     return evidence if options.part_of else _announce(evidence, options)
 
 
+def _audit(options: argparse.Namespace) -> Record:
+    own = {name: getattr(options, name) for name in ("port", "reference", "min_snr", "skip")}
+    if "" in (options.port, options.reference):  # as for --data: an unset shell variable
+        raise RequestError("the port or --reference is empty: write FILE.py:FUNCTION")
+    if options.data and options.shape:
+        raise RequestError("--shape is for seeded inputs, and --data has its own: leave it out")
+
+    from .audit import run_command
+
+    return run_command(_parameters(options), own, options.out)
+
+
 def _combine(options: argparse.Namespace) -> Record:
     from .runner import combine_reports
 
@@ -99,29 +111,48 @@ def _parser() -> argparse.ArgumentParser:
 
     _add_parameters(add(_evidence, "run the checks alone and print their record"))
 
+    audit = add(_audit, "check your own port, SavedModel or data (runs the Python files given)")
+    audit.add_argument("port", nargs="?", metavar="FILE.py:FUNCTION|SAVED_MODEL_DIR")
+    audit.add_argument("--reference", metavar="FILE.py:FUNCTION", help="the complex64 original")
+    audit.add_argument("--min-snr", default=35, metavar="DB", help="the pass mark (default: 35)")
+    audit.add_argument(
+        "--skip", metavar="A,B", help="of gradients, graph, xla, saved_model, timing"
+    )
+    _add_parameters(audit, "inputs", "an .npy, or an .npz of arrays named after the parameters")
+    _add_out(audit, "audit-report")
+
     combine = add(_combine, "set reports from several versions or devices side by side")
     combine.add_argument("reports", nargs="+", type=Path, metavar="REPORT_DIR")
     _add_out(combine)
     return parser
 
 
-def _add_parameters(parser: argparse.ArgumentParser) -> None:
+def _add_parameters(
+    parser: argparse.ArgumentParser,
+    seeded: str = "signal and filter",
+    data: str = "an .npz of complex `signal` and `filter`",
+) -> None:
     parser.add_argument("--device", metavar="auto|cpu|gpu", help="auto takes a GPU if there is one")
     parser.add_argument("--tf-version", metavar="X.Y", help="stop unless this TensorFlow runs")
-    parser.add_argument("--shape", metavar="2,3,16", help="of the seeded signal and filter")
-    parser.add_argument("--seed", metavar="N", help="of the seeded signal and filter (default: 0)")
-    parser.add_argument("--data", metavar="FILE", help="an .npz of complex `signal` and `filter`")
+    parser.add_argument("--shape", metavar="2,3,16", help=f"of the seeded {seeded}")
+    parser.add_argument("--seed", metavar="N", help=f"of the seeded {seeded} (default: 0)")
+    woven = "FILE::last_axis=complex reads a last axis of 2 as real and imaginary parts"
+    parser.add_argument("--data", metavar="FILE", help=f"{data}; {woven}")
 
 
-def _add_out(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, default="report", metavar="DIR", help="default: report")
+def _add_out(parser: argparse.ArgumentParser, name: str = "report") -> None:
+    parser.add_argument("--out", type=Path, default=name, metavar="DIR", help=f"default: {name}")
 
 
-def _prepare(options: argparse.Namespace) -> tuple[Parameters, "Workload"]:
+def _parameters(options: argparse.Namespace) -> Parameters:
     given = {field.name: getattr(options, field.name) for field in fields(Parameters)}
     if given["data"] == "":  # an unset shell variable must not pass as a run on the user's data
         raise RequestError("--data is empty: name an .npz file, or leave the option out")
-    parameters = Parameters.parse(**{k: value for k, value in given.items() if value is not None})
+    return Parameters.parse(**{k: value for k, value in given.items() if value is not None})
+
+
+def _prepare(options: argparse.Namespace) -> tuple[Parameters, "Workload"]:
+    parameters = _parameters(options)
     workload = parameters.workload()
     shape = workload.signal.shape
     if options.shape and shape != parameters.shape:

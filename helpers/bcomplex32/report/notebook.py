@@ -3,7 +3,7 @@
 import ast
 import os
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import tensorflow as tf
@@ -49,22 +49,26 @@ class Run:
         print("; ".join(f"{check.name}: {check.status}" for check in self.checks))
 
 
-def start(device: Any, tf_version: Any, shape: Any, seed: Any, data: Any) -> Run:
-    """Checks the parameters, takes the device, builds the workload and says what it runs on."""
+def start(
+    device: Any, tf_version: Any, shape: Any, seed: Any, data: Any, *, spectra: bool = True
+) -> Run:
+    """Checks the parameters, takes the device, builds the workload and says what it runs on.
+
+    A notebook that reads `data` in its own way asks for no `spectra`.
+    """
     _quiet_tensorflow()
     _refuse_misspelt_parameters()
     parameters = Parameters.parse(device, tf_version, shape, seed, data)
-    workload = parameters.workload()
+    workload = (parameters if spectra else replace(parameters, shape=(1,), data=None)).workload()
     environment = describe_environment(workload.device)
     plots.use_style()
 
     clear_output()  # of what TensorFlow logged while it loaded
     source = f"from {parameters.data.name}" if parameters.data else f"from seed {parameters.seed}"
-    print(
-        f"TensorFlow {environment['tensorflow']} on {workload.device.name} "
-        f"(asked for: {parameters.device})\n"
-        f"Signal and filter of shape {workload.signal.shape}, {source}"
-    )
+    place = f"{workload.device.name} (asked for: {parameters.device})"
+    print(f"TensorFlow {environment['tensorflow']} on {place}")
+    if spectra:
+        print(f"Signal and filter of shape {workload.signal.shape}, {source}")
     return Run(parameters, workload, environment)
 
 

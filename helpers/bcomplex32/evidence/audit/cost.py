@@ -1,0 +1,77 @@
+"""Bytes and time of the forward pass, port beside reference."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from ..machine import processor
+from ..records import Check, judge
+from ..timing import Timing, interleaved
+from .program import Program, Values
+from .slices import elements_of
+
+_SECONDS_A_MODE = 0.5
+_MAX_ROUNDS = 25
+
+
+def size_of(values: Values) -> int:
+    """The bytes that these tensors hold."""
+    return sum(t.shape.num_elements() * t.dtype.size for t in tf.nest.flatten(values))
+
+
+def check_cost(
+    programs: Mapping[str, Program],
+    small: Mapping[str, Program],
+    output_bytes: Mapping[str, int],
+    skip: Collection[str],
+) -> Check:
+    """Only bytes are judged: a time describes one machine at one moment."""
+    sizes = {
+        who: {"inputs": size_of(program.arguments), "outputs": output_bytes[who]}
+        for who, program in programs.items()
+    }
+    modes = [] if "timing" in skip else [m for m in ("eager", "graph", "xla") if m not in skip]
+    seconds = {mode: _time(small if mode == "graph" else programs, mode) for mode in modes}
+    details = {"bytes": sizes, "seconds": seconds, "processor": processor()}
+    totals = {who: sum(size.values()) for who, size in sizes.items()}
+    title = "The port takes no more bytes"
+    summary = f"Inputs and outputs take {totals['port']:,} bytes"
+    if "reference" not in totals:
+        return Check("audit_cost", title, "not run", f"{summary}. There is no reference.", details)
+    summary += f", against the reference's {totals['reference']:,}"
+    faults = [summary.lower()] if totals["port"] > totals["reference"] else []
+    return judge("audit_cost", title, faults, f"{summary}.", details)
+
+
+def _time(programs: Mapping[str, Program], mode: str) -> dict[str, Any]:
+    calls = {}
+    timings: dict[str, Timing] = {}
+    for who, program in programs.items():
+        # A mode that cannot run has no time. `check_modes` says why.
+        with contextlib.suppress(Exception):
+            call = _forward_call(program, mode)
+            timings |= interleaved({who: call}, 1)
+            calls[who] = call
+    a_round = 2 * sum(timing.median for timing in timings.values()) + 1e-6
+    rounds = max(1, min(_MAX_ROUNDS, int(_SECONDS_A_MODE / a_round)))
+    if rounds > 1:
+        timings = interleaved(calls, rounds)
+    facts = {"rounds": rounds, "elements": elements_of(programs["port"])}
+    return {who: timing._asdict() | facts for who, timing in timings.items()}
+
+
+def _forward_call(program: Program, mode: str) -> Callable[[], None]:
+    forward = program.forward
+    if mode != "eager":
+        forward = functools.partial(program.traced(mode, False), weights={})
+    has_gpu = bool(tf.config.get_visible_devices("GPU"))
+
+    def call() -> None:
+        forward(program.arguments)
+        if has_gpu:
+            tf.test.experimental.sync_devices()
+
+    return call

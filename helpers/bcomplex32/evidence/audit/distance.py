@@ -1,0 +1,91 @@
+"""How far one array lies from another, in decibels and in ulps."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..accuracy import ulp_of
+from ..reference import SMALLEST_NORMAL
+
+# The upper ends of the bands in which errors are counted, in ulps. A last band holds the rest.
+BAND_EDGES = (0.5, 1, 2, 4, 8, 16)
+COUNTS = ("new_nans", "overflows", "flushed", "left_out")
+
+_CHUNK = 2**14  # elements: float64 copies of this many stay in the cache
+
+Parts = Sequence[np.ndarray]  # a real array, or a real and an imaginary one
+
+
+def distance(got: Parts, truth: Parts, with_ulps: bool = True) -> dict[str, Any]:
+    """`snr_db` is over the components that are finite in both, and None if these are all zero.
+
+    `flushed` counts components that are zero or subnormal where the true one is not zero, and
+    `left_out` those whose true value is not finite. Ulps are those of an element's larger part.
+    """
+    flat = [[part.reshape(-1) for part in parts] for parts in (got, truth)]
+    size, count = flat[0][0].size, max(len(got), len(truth))
+    signal = noise = worst = 0.0
+    counts: dict[str, Any] = dict.fromkeys([*COUNTS, "within_own_ulp"], 0)
+    bands = np.zeros(len(BAND_EDGES) + 1, np.int64)
+    for start in range(0, size, _CHUNK):
+        ours, true = (_chunk(parts, start, count) for parts in flat)
+        with np.errstate(all="ignore"):
+            known = np.isfinite(true)
+            usable = known & np.isfinite(ours)
+            if not usable.all():
+                counts["new_nans"] += np.count_nonzero(known & np.isnan(ours))
+                counts["overflows"] += np.count_nonzero(known & np.isinf(ours))
+                counts["left_out"] += np.count_nonzero(~known)
+                ours, true = np.where(usable, ours, 0.0), np.where(usable, true, 0.0)
+            errors, sizes = np.abs(ours - true), np.abs(true)
+            signal += float(np.square(true).sum())
+            noise += float(np.square(errors).sum())
+            counts["flushed"] += np.count_nonzero((np.abs(ours) < SMALLEST_NORMAL) & (true != 0))
+        if with_ulps:
+            gaps = ulp_of(sizes)
+            counts["within_own_ulp"] += np.count_nonzero(usable & (errors <= gaps))
+            ulps = (errors.max(0) / gaps.max(0))[sizes.max(0) >= SMALLEST_NORMAL]
+            worst = max(worst, float(ulps.max(initial=0.0)))
+            bands += -np.diff([ulps.size, *(np.count_nonzero(ulps > e) for e in BAND_EDGES), 0])
+
+    found: dict[str, Any] = {name: int(counts[name]) for name in COUNTS}
+    found |= {"components": size * count, "snr_db": _decibels(signal, noise, found["flushed"])}
+    if with_ulps:
+        share = counts["within_own_ulp"] / max(size * count - counts["left_out"], 1)
+        found |= {"worst_ulps": worst, "bands": bands.tolist(), "within_own_ulp": float(share)}
+    return found
+
+
+def faults_of(name: str, found: dict[str, Any], min_snr: float) -> list[str]:
+    """What in a `distance` is reason to fail."""
+    faults = [
+        f"{name} has {found[key]:,} {what}"
+        for key, what in {"new_nans": "new NaNs", "overflows": "overflows to infinity"}.items()
+        if found[key]
+    ]
+    if found["snr_db"] is not None and not found["snr_db"] >= min_snr:
+        faults.append(f"{name} has {found['snr_db']:.1f} dB, under the mark of {min_snr:g}")
+    return faults
+
+
+def at_least(snr_db: float) -> str:
+    """Whole decibels, which do not vary with the CPU as the decimals may."""
+    return "no error" if snr_db == math.inf else f"at least {math.floor(snr_db)} dB"
+
+
+def _chunk(parts: Parts, start: int, count: int) -> np.ndarray:
+    pieces = [part[start : start + _CHUNK] for part in parts]
+    chunk = np.zeros((count, pieces[0].size))
+    with np.errstate(invalid="ignore"):
+        chunk[: len(pieces)] = pieces
+    return chunk
+
+
+def _decibels(signal: float, noise: float, flushed: int) -> float | None:
+    if not signal:  # the squares of flushed values may vanish even in float64
+        return -math.inf if noise else 0.0 if flushed else None
+    if math.isinf(noise):
+        return -math.inf
+    return 10 * (math.log10(signal) - math.log10(noise)) if noise else math.inf

@@ -1,0 +1,40 @@
+"""Audits the two shipped ports: one must pass, and the other must be caught."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ..records import Check, judge
+from ..workload import Workload
+from .result import Audit
+from .suite import audit
+from .user_code import EXAMPLES, load_function
+
+
+def example(name: str, function: str = "equalise") -> Callable[..., Any]:
+    """A function of `original`, `port` or `leaky_port`."""
+    return load_function(f"{EXAMPLES / name}.py:{function}")
+
+
+def audit_example(name: str, workload: Workload, **options: Any) -> Audit:
+    """Audits `port` or `leaky_port` against `original`, on the workload's signal and filter."""
+    data = {"signal": workload.signal, "filter": workload.filter}
+    result = audit(example(name), example("original"), data, **options)
+    names = {"port": f"{name}.py:equalise", "reference": "original.py:equalise"}
+    return replace(result, subject=result.subject | names)
+
+
+def check_leak_found(leaky: Audit) -> Check:
+    """Both scans must name the line of `leaky_port.py` that leaves the pair path."""
+    code = (EXAMPLES / "leaky_port.py").read_text(encoding="utf-8").splitlines()
+    (number,) = (n for n, line in enumerate(code, start=1) if "to_complex64" in line)
+    source = f"leaky_port.py:{number}"
+    seen = {(p["where"], p["direction"]) for p in leaky.places() if p["source"] == source}
+    faults = [
+        f"the {direction} scan of the {where} missed {source}"
+        for where in ("graphdef", "hlo")
+        for direction in ("forward", "backward")
+        if (where, direction) not in seen
+    ]
+    success = f"A second port, with a hidden complex64 fallback, fails at {source}."
+    return judge("audit_control", "The audit catches a fallback", faults, success, {"at": source})

@@ -1,0 +1,170 @@
+"""Finds everything complex in a port or a SavedModel, and says which line put it there."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+from google.protobuf import message, text_format
+from tensorflow.core.framework import graph_debug_info_pb2
+from tensorflow.core.protobuf import saved_model_pb2
+
+from ..graphs import HLO_STAGES
+from ..records import Check, RequestError, judge
+from ..scans import count_hlo_types, graph_nodes, scan_graphdef
+from .program import Program
+from .sources import Sources, is_backward, saved_stacks, traced_stacks
+from .user_code import describe_error
+
+TITLES = {"graphdef": "The GraphDef holds nothing complex", "hlo": "The HLO holds nothing complex"}
+NO_SOURCE = "no source recorded"
+
+_PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
+_INSTRUCTION = re.compile(r"\s*(?:ROOT )?%?([\w.-]+) = .*?(?<=[\])}] )([a-z][\w-]*)\(")
+_NAMED_IN_SUMMARY = 3
+
+
+class Place(NamedTuple):
+    """Something complex. `source` is `file.py:LINE`, or None if none was recorded."""
+
+    source: str | None
+    where: str  # graphdef, hlo or optimized_hlo
+    direction: str  # forward or backward
+    function: str
+    node: str
+    op: str
+    dtypes: tuple[str, ...]
+
+
+def check_traced(port: Program, mode: str) -> Check:
+    """Scans the port's GraphDef if `mode` is graph, and its HLO if it is xla."""
+    kind = "graphdef" if mode == "graph" else "hlo"
+    try:
+        function = port.traced(mode, True)
+        texts = {}
+        if mode == "xla":
+            compiler_ir = function.experimental_get_compiler_ir(port.arguments, port.weights)
+            texts = {stage: compiler_ir(stage=stage) for stage in HLO_STAGES}
+    except Exception as error:
+        summary = f"There is none to scan, since {mode} mode cannot run ({describe_error(error)})."
+        return Check(f"audit_{kind}", TITLES[kind], "inconclusive", summary, {"places": []})
+
+    graph = function.get_concrete_function(port.arguments, port.weights).graph
+    graph_def = graph.as_graph_def()
+    passes = "forward and backward" if port.weights else "forward only"
+    if mode == "graph":
+        success = f"No complex dtype or op, {passes}, in any function, branch or loop body."
+        return _check_graphs([graph_def], lambda: traced_stacks(graph), [], success)
+
+    tokens = {stage: count_hlo_types(text) for stage, text in texts.items()}
+    places = []
+    if any(counts["c64"] or counts["c128"] for counts in tokens.values()):
+        sources = Sources(graph_def, traced_stacks(graph))
+        places = [p for stage, text in texts.items() for p in _hlo_places(stage, text, sources)]
+    success = f"Neither c64 nor c128, {passes}, before or after optimisation."
+    return _judged("hlo", places, success, {"tokens": tokens})
+
+
+def check_saved(directory: Path) -> Check:
+    """Scans a SavedModel's file. Nothing of it is loaded into TensorFlow, and nothing runs."""
+    model = _parse(directory, "saved_model.pb", saved_model_pb2.SavedModel())
+    if not model.meta_graphs:
+        model = _parse(directory, "saved_model.pbtxt", model)
+    if not model.meta_graphs:
+        raise RequestError(
+            f"{str(directory)!r} holds no saved_model.pb with a graph: name a folder that "
+            "tf.saved_model.save wrote, or FILE.py:FUNCTION"
+        )
+    info = _parse(
+        directory, "debug/saved_model_debug_info.pb", graph_debug_info_pb2.GraphDebugInfo()
+    )
+    signatures, places = {}, []
+    for graph in model.meta_graphs:
+        for name, signature in sorted(graph.signature_def.items()):
+            if name.startswith("__saved_model_"):
+                continue
+            tensors = sorted([*signature.inputs.items(), *signature.outputs.items()], key=str)
+            signatures[name] = {key: tf.as_dtype(t.dtype).name for key, t in tensors if t.dtype}
+            places += [
+                Place(None, "graphdef", "forward", name, key, "signature", (dtype,))
+                for key, dtype in signatures[name].items()
+                if "complex" in dtype
+            ]
+    graph_defs = [graph.graph_def for graph in model.meta_graphs]
+    success = f"No complex dtype or op in any function or signature ({', '.join(signatures)})."
+    check = _check_graphs(graph_defs, lambda: saved_stacks(info), places, success)
+    if check.status == "failed" and not info.name_to_trace_id:
+        hint = " For lines, save with options=tf.saved_model.SaveOptions(save_debug_info=True)."
+        check = replace(check, summary=check.summary + hint)
+    return replace(check, details=check.details | {"signatures": signatures})
+
+
+def _check_graphs(
+    graph_defs: Sequence[Any], stacks: Any, places: list[Place], success: str
+) -> Check:
+    hidden, nodes = set(), 0
+    for graph_def in graph_defs:
+        findings = scan_graphdef(graph_def)
+        every = list(graph_nodes(graph_def))
+        nodes += len(every)
+        opaque = [(function, node.name) for function, node in every if node.op in _PYTHON_OPS]
+        if findings or opaque:
+            sources = Sources(graph_def, stacks())
+            hidden |= {sources.of_node(*node) or f"{node[1]} ({NO_SOURCE})" for node in opaque}
+            for function, node, op, enums in findings:
+                dtypes = sorted({re.sub("^(DT|TFT)_|_REF$", "", name).lower() for name in enums})
+                source, direction = sources.of_node(function, node), _direction(function, node)
+                places.append(Place(source, "graphdef", direction, function, node, op, (*dtypes,)))
+    functions = sum(len(graph_def.library.function) for graph_def in graph_defs)
+    check = _judged("graphdef", places, success, {"nodes": nodes, "functions": functions})
+    if hidden and not places:
+        summary = f"The scan cannot see into the Python call at {', '.join(sorted(hidden))}."
+        return replace(check, status="inconclusive", summary=summary)
+    return check
+
+
+def _hlo_places(stage: str, text: str, sources: Sources) -> Iterable[Place]:
+    for line in text.splitlines():
+        instruction = _INSTRUCTION.match(line)
+        counts = count_hlo_types(line) if instruction else {}
+        dtypes = tuple(name for name in ("c64", "c128") if counts.get(name))
+        if instruction and dtypes:
+            op_name = found[1] if (found := re.search(r'op_name="([^"]*)"', line)) else ""
+            source, direction = sources.of_instruction(op_name), _direction("", op_name)
+            yield Place(source, stage, direction, op_name, instruction[1], instruction[2], dtypes)
+
+
+def _direction(function: str, node: str) -> str:
+    return "backward" if is_backward(function, node) else "forward"
+
+
+def _judged(kind: str, places: list[Place], success: str, details: dict[str, Any]) -> Check:
+    lines = sorted({place.source for place in places if place.source}, key=by_line)
+    faults = [f"complex at {', '.join(lines)}"] if lines else []
+    if places and not lines:
+        nodes = list(dict.fromkeys(place.node or place.function for place in places))
+        more = " and more" if nodes[_NAMED_IN_SUMMARY:] else ""
+        faults.append(f"complex in {', '.join(nodes[:_NAMED_IN_SUMMARY])}{more} ({NO_SOURCE})")
+    details = details | {"places": [place._asdict() for place in places]}
+    return judge(f"audit_{kind}", TITLES[kind], faults, success, details)
+
+
+def by_line(source: str) -> tuple[str, int]:
+    """The order in which to list sources."""
+    file, _, line = source.rpartition(":")
+    return file, int(line)
+
+
+def _parse(directory: Path, name: str, proto: Any) -> Any:
+    """`proto`, filled from the file if there is one."""
+    path = directory / name
+    try:
+        if path.is_file() and path.suffix == ".pbtxt":
+            text_format.Parse(path.read_bytes(), proto)
+        elif path.is_file():
+            proto.ParseFromString(path.read_bytes())
+    except (message.DecodeError, text_format.ParseError, OSError) as error:
+        raise RequestError(f"{str(path)!r} cannot be read ({error}): save it again") from None
+    return proto

@@ -1,0 +1,181 @@
+"""The user's function with its arguments, run forward and backward in each mode."""
+
+import functools
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+import tensorflow as tf
+
+from ...convert import checked_pair, is_tensor
+from ...pair import Pair, is_pair
+from ...precision import widen
+from ..records import RequestError
+from .inputs import parameters_of
+
+# By name, the tensors that hold each value: a Pair's two planes, or one tensor of any dtype.
+Values = dict[str, list[tf.Tensor]]
+Forward = Callable[[Values], Values]
+
+
+class Results(NamedTuple):
+    outputs: Values
+    gradients: Values  # an input that no gradient reaches is left out
+
+
+@dataclass(eq=False)
+class Program:
+    """`weights` flow back into the outputs. With none, it runs forward only."""
+
+    function: Callable[..., Any]
+    arguments: Values
+    weights: Values = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._functions: dict[tuple[str, bool], Any] = {}
+
+    def forward(self, arguments: Values) -> Values:
+        """Calls the function, and names the leaves of what it returns."""
+        given = {k: Pair(*parts) if parts[1:] else parts[0] for k, parts in arguments.items()}
+        leading = []  # by position while it can be, as Keras layers and `def f(x, /)` require
+        for name, parameter in parameters_of(self.function).items():
+            if name not in given or parameter.kind is parameter.KEYWORD_ONLY:
+                break
+            leading.append(given.pop(name))
+        return dict(_leaves("output", self.function(*leading, **given)))
+
+    def run(self, mode: str) -> Results:
+        """Forward and backward in eager, graph, xla or saved_model mode."""
+        if mode == "eager":
+            return _eager_step(self.forward, self.arguments, self.weights)
+        if mode == "saved_model":
+            reloaded = _round_trip(self.traced("graph", False), self.arguments)
+            step = tf.function(functools.partial(_graph_step, reloaded), autograph=False)
+            return step(self.arguments, self.weights)
+        return self.traced(mode, True)(self.arguments, self.weights)
+
+    def traced(self, mode: str, with_backward: bool) -> Any:
+        """A tf.function of the arguments and the weights, in graph or xla mode."""
+        if (mode, with_backward) not in self._functions:
+            self._functions[mode, with_backward] = self._trace(mode, with_backward)
+        return self._functions[mode, with_backward]
+
+    def _trace(self, mode: str, with_backward: bool) -> Any:
+        def step(arguments: Values, weights: Values) -> Results:
+            return _graph_step(self.forward, arguments, weights)
+
+        weights = self.weights if with_backward else {}
+        try:  # AutoGraph takes seconds to rewrite all that the function calls, and few need it
+            function = tf.function(step, jit_compile=mode == "xla", autograph=False)
+            function.get_concrete_function(self.arguments, weights)
+        except tf.errors.OperatorNotAllowedInGraphError:
+            function = tf.function(step, jit_compile=mode == "xla")
+            function.get_concrete_function(self.arguments, weights)
+        return function
+
+
+def seeded_weights(outputs: Values, seed: int) -> Values:
+    """A random direction for each output, in bfloat16 so that port and reference get the same."""
+    rng = np.random.default_rng([seed, 1])  # not the stream that seeded the inputs
+    weights = {}
+    for name, parts in outputs.items():
+        if _is_inexact(parts[0]):
+            count = 2 if parts[0].dtype.is_complex else len(parts)
+            shape = (count, *parts[0].shape)
+            is_loss = shape == (1,)
+            drawn = np.ones(1) if is_loss else rng.standard_normal(shape, np.float32)
+            rounded = drawn.astype(ml_dtypes.bfloat16)
+            weights[name] = [tf.constant(rounded[part, ...]) for part in range(count)]
+    return weights
+
+
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, list[tf.Tensor]]]:
+    if hasattr(value, "_fields") and is_pair(value):
+        yield name, list(checked_pair(value, name))
+    elif isinstance(value, Mapping):
+        for key in sorted(value, key=str):
+            yield from _leaves(f"{name}[{key!r}]", value[key])
+    elif isinstance(value, list | tuple):
+        for place, item in enumerate(value):
+            yield from _leaves(f"{name}[{place}]", item)
+    elif is_tensor(value) or isinstance(value, np.ndarray | np.number | int | float | complex):
+        tensor = tf.convert_to_tensor(value)
+        if tensor.dtype != tf.string:
+            yield name, [tensor]
+    elif not isinstance(value, str | None):
+        raise RequestError(
+            f"{name} has type {type(value).__name__}: return Pairs, tensors, or a nest of them"
+        )
+
+
+def _is_inexact(tensor: tf.Tensor) -> bool:
+    return tensor.dtype.is_floating or tensor.dtype.is_complex
+
+
+def _sources(arguments: Values) -> Values:
+    return {name: parts for name, parts in arguments.items() if _is_inexact(parts[0])}
+
+
+def _targets(outputs: Values, weights: Values) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+    targets, incoming = [], []
+    for name, given in weights.items():
+        parts = outputs[name]
+        if _is_inexact(parts[0]):
+            if len(given) > len(parts):
+                given = [tf.complex(*map(widen, given))]
+            elif len(given) < len(parts):
+                given = [given[0], tf.zeros_like(given[0])]
+            targets += parts
+            incoming += [tf.cast(g, part.dtype) for g, part in zip(given, parts, strict=True)]
+    return targets, incoming
+
+
+def _eager_step(forward: Forward, arguments: Values, weights: Values) -> Results:
+    sources = _sources(arguments)
+    if not weights or not sources:
+        return Results(forward(arguments), {})
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(sources)
+        outputs = forward(arguments)
+    targets, incoming = _targets(outputs, weights)
+    found = tape.gradient(targets, tf.nest.flatten(sources), incoming)
+    return Results(outputs, _dense(sources, found))
+
+
+def _graph_step(forward: Forward, arguments: Values, weights: Values) -> Results:
+    outputs, sources = forward(arguments), _sources(arguments)
+    if not weights:
+        return Results(outputs, {})
+    # Their gradients are not compared, but the scan must see the ops that would compute them.
+    variables = tf.compat.v1.get_default_graph().trainable_variables
+    wanted = [*tf.nest.flatten(sources), *variables]
+    targets, incoming = _targets(outputs, weights)
+    # Unlike a tape, this names each op after the forward op that it differentiates.
+    found = tf.gradients(targets, wanted, incoming) if wanted else []
+    return Results(outputs, _dense(sources, found[: len(wanted) - len(variables)]))
+
+
+def _dense(sources: Values, found: list[Any]) -> Values:
+    return {
+        name: [
+            tf.zeros_like(part) if gradient is None else tf.convert_to_tensor(gradient)
+            for part, gradient in zip(sources[name], gradients, strict=True)
+        ]
+        for name, gradients in tf.nest.pack_sequence_as(sources, found).items()
+        if any(gradient is not None for gradient in gradients)
+    }
+
+
+def _round_trip(function: Any, arguments: Values) -> Forward:
+    """Saves the forward pass alone, so that gradients flow through the model as it was reloaded."""
+    concrete = function.get_concrete_function(arguments, {})
+    module = tf.Module()
+    module.held = list(concrete.variables)
+    module.forward = concrete
+    with tempfile.TemporaryDirectory() as directory:
+        tf.saved_model.save(module, directory, signatures={})
+        reloaded = tf.saved_model.load(directory)
+    return lambda given: reloaded.forward(given, {}).outputs

@@ -1,0 +1,86 @@
+"""What an audit returns."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+from ..records import Check, Status, merge, verdict
+from .fallbacks import NO_SOURCE, by_line
+
+_MAX_NAMELESS = 20
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """The checks of one audit, by name. As text it gives the verdict first."""
+
+    subject: dict[str, Any]  # what was audited, against what, on which data
+    checks: dict[str, Check]
+
+    @property
+    def status(self) -> Status:
+        return verdict(check.status for check in self.checks.values())
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "passed"
+
+    def __bool__(self) -> bool:
+        """So that `assert audit(...)` cannot pass by accident."""
+        return self.passed
+
+    def require(self) -> "Audit":
+        """Raises AssertionError, with every finding, unless the audit passed."""
+        __tracebackhide__ = True  # pytest then shows the caller's line
+        if not self.passed:
+            raise AssertionError(str(self))
+        return self
+
+    def as_json(self) -> dict[str, Any]:
+        """The record, as the command prints it."""
+        return merge(self.checks.values(), subject=self.subject)
+
+    def places(self) -> list[dict[str, Any]]:
+        """Every complex node and instruction."""
+        return [p for check in self.checks.values() for p in check.details.get("places", [])]
+
+    def lines(self) -> dict[str, str]:
+        """For each `file.py:LINE` that makes something complex, what it makes."""
+        places = self.places()
+        sources = sorted({place["source"] for place in places if place["source"]}, key=by_line)
+        return {source: _what([p for p in places if p["source"] == source]) for source in sources}
+
+    def __repr__(self) -> str:
+        name = self.subject["port"] or self.subject["data"]
+        rows = [f"{self.status.upper()}: audit of {name}"]
+        for check in self.checks.values():
+            label = check.name.removeprefix("audit_")
+            rows.append(f"{check.status:>12}  {label}: {check.summary}")
+        rows += [f"{source}: {what}" for source, what in self.lines().items()]
+        # XLA's own tuples and copies have no source, and only repeat what the graph has.
+        nameless = [p for p in self.places() if not p["source"]]
+        nameless = [p for p in nameless if p["where"] == "graphdef"] or (
+            [] if self.lines() else nameless
+        )
+        for place in nameless[:_MAX_NAMELESS]:
+            node = "/".join(filter(None, [place["function"], place["node"]]))
+            rows.append(f"{node} ({NO_SOURCE}): {_what([place])}")
+        if left := len(nameless[_MAX_NAMELESS:]):
+            rows.append(f"and {left} more with {NO_SOURCE}, which the JSON and the page list")
+        for check in self.checks.values():
+            if "traceback" in check.details:
+                rows.append(textwrap.indent(check.details["traceback"], "  "))
+        return "\n".join(rows)
+
+
+def _what(places: list[dict[str, Any]]) -> str:
+    """Such as "complex64 in Complex, Mul (forward, backward; GraphDef, HLO)"."""
+    in_graph = [place for place in places if place["where"] == "graphdef"]
+    dtypes = sorted({dtype for place in in_graph or places for dtype in place["dtypes"]})
+    ops = sorted({place["op"] for place in in_graph or places})
+    directions = sorted({place["direction"] for place in places}, reverse=True)
+    stages = sorted({"GraphDef" if place["where"] == "graphdef" else "HLO" for place in places})
+    return (
+        f"{', '.join(dtypes) or 'a complex op'} in {', '.join(ops)} "
+        f"({', '.join(directions)}; {', '.join(stages)})"
+    )

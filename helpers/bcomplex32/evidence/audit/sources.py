@@ -1,0 +1,89 @@
+"""Leads from a node of a graph, or an instruction of its HLO, to the line that made it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..scans import graph_nodes
+from .user_code import Frame, innermost_source
+
+Node = tuple[str, str]  # its function, which is empty for the main graph, and its name
+
+_GRADIENT_OF = re.compile(r"(?:.*/)?gradients(?:_\d+)?/(.+?)_grad(?:_\d+)?/")
+
+
+class Sources:
+    """The nodes of a GraphDef, and the stacks that were recorded for them."""
+
+    def __init__(self, graph_def: Any, stacks: Mapping[Node, list[Frame]]) -> None:
+        self.stacks = stacks
+        self.functions = {f.signature.name: f for f in graph_def.library.function}
+        self.calls: dict[str, list[tuple[str, str]]] = {}
+        self.nodes: set[Node] = set()
+        for function, node in graph_nodes(graph_def):
+            self.nodes.add((function, node.name))
+            for attribute in node.attr.values():
+                for callee in (attribute.func, *attribute.list.func):
+                    if callee.name:
+                        self.calls.setdefault(function, []).append((node.name, callee.name))
+
+    def of_node(self, function: str, name: str) -> str | None:
+        """A gradient op has no stack of the user's, and takes that of its forward op."""
+        if not name:  # a function's signature, which the call answers for
+            calls = [(f, n) for f, made in self.calls.items() for n, to in made if to == function]
+            return next(filter(None, (self.of_node(*call) for call in calls)), None)
+        if source := innermost_source(self.stacks.get((function, name), [])):
+            return source
+        if forward := _GRADIENT_OF.match(name):
+            candidates = (self.of_node(f, forward[1]) for f in self._forward_functions(function))
+            return next(filter(None, candidates), None)
+        return None
+
+    def of_instruction(self, op_name: str, function: str = "") -> str | None:
+        """XLA puts the names of the calls before a node's own, but not those of branches."""
+        if (function, op_name) in self.nodes:
+            return self.of_node(function, op_name)
+        candidates = (
+            self.of_instruction(rest, callee)
+            for caller, callee in self.calls.get(function, [])
+            if op_name.startswith(f"{caller}/")
+            for rest in (op_name.removeprefix(f"{caller}/"), op_name)
+        )
+        return next(filter(None, candidates), None)
+
+    def _forward_functions(self, function: str) -> list[str]:
+        attributes = self.functions[function].attr if function in self.functions else {}
+        if "forward_function_name" in attributes:
+            return [attributes["forward_function_name"].s.decode()]
+        body = re.sub(r"_grad_\d+.*", "", function)  # of a branch or a loop
+        return [body, f"{body}_rewritten"]
+
+
+def is_backward(function: str, name: str) -> bool:
+    """Whether a node belongs to a gradient."""
+    marked = re.search(r"(^|/)(gradients(_\d+)?|gradient_tape)/", name)
+    return bool(marked) or "__backward_" in function
+
+
+def traced_stacks(graph: Any) -> dict[Node, list[Frame]]:
+    """The stacks of a graph that was traced in this process."""
+    stacks = {
+        ("", op.name): [(frame.filename, frame.lineno) for frame in op.traceback]
+        for op in graph.get_operations()
+    }
+    # TensorFlow has no public way to the functions that a graph calls.
+    for function, held in graph._functions.items():
+        stacks |= {(function, node): stack for node, stack in _stacks(held.graph_debug_info)}
+    return stacks
+
+
+def saved_stacks(debug_info: Any) -> dict[Node, list[Frame]]:
+    """The stacks in a SavedModel's debug file, whose keys are `node@function`."""
+    return {(key.partition("@")[2], key.partition("@")[0]): s for key, s in _stacks(debug_info)}
+
+
+def _stacks(info: Any) -> Iterator[tuple[str, list[Frame]]]:
+    files = dict(enumerate(info.files))
+    frames = {key: (files.get(f.file_index, ""), f.line) for key, f in info.frames_by_id.items()}
+    for key, trace in info.name_to_trace_id.items():
+        yield key, [frames[number] for number in info.traces_by_id[trace].frame_id]

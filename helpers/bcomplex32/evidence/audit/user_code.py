@@ -1,0 +1,150 @@
+"""Runs the user's Python files, and tells their frames from ours in a stack."""
+
+import contextlib
+import linecache
+import os
+import sys
+import sysconfig
+import traceback
+import types
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..records import RequestError
+
+_AUDIT = Path(__file__).parent
+EXAMPLES = _AUDIT.parents[1] / "examples"
+
+_LIBRARIES = (_AUDIT.parents[1], Path(sysconfig.get_path("stdlib")))
+# By name, because a SavedModel's paths may be another machine's.
+_FRAMEWORKS = ("/tensorflow/python/", "/keras/src/", "/helpers/bcomplex32/", "__autograph_gen")
+_INSTALLED = ("/site-packages/", "/dist-packages/")
+
+Frame = tuple[str, int]
+
+_roots: list[Path] = []
+
+
+class UserCodeError(RequestError):
+    """The user's code raised. The message is one line, and its note is their traceback."""
+
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows, in place of our frames."""
+        return [*self.__notes__, str(self)]
+
+
+def load_function(target: str) -> Callable[..., Any]:
+    """Runs the file of `FILE.py:FUNCTION` as a module, and returns the function."""
+    file, colon, name = target.rpartition(":")
+    if not colon or not all(part.isidentifier() for part in name.split(".")):
+        raise RequestError(f"{target!r} names no function: write FILE.py:FUNCTION")
+    path = Path(file).expanduser().resolve()
+    if not path.is_file():
+        raise RequestError(f"{target!r}: there is no file {file!r}")
+    module = _run_file(path)
+    found: Any = module
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    if not callable(found):
+        own = [n for n, x in vars(module).items() if _module_of(x) == module.__name__]
+        raise RequestError(f"{file!r} has no function {name!r}: it defines {own}")
+    return found
+
+
+@contextlib.contextmanager
+def blamed_on(what: str) -> Iterator[None]:
+    """Turns any error of the block into a UserCodeError."""
+    try:
+        yield
+    except RequestError:
+        raise
+    except (Exception, SystemExit) as error:
+        blamed = UserCodeError(f"{what} raised {describe_error(error)}")
+        blamed.add_note(user_traceback(error))
+        raise blamed from None
+
+
+def describe_error(error: BaseException) -> str:
+    """The error in one line, with the user's line if it has one."""
+    frames = [(f.filename, f.lineno or 0) for f in traceback.extract_tb(error.__traceback__)]
+    source = innermost_source([frame for frame in frames if not _is_audit(frame[0])])
+    text = getattr(error, "message", None) or str(error)
+    # TensorFlow puts a stack of its own first, and the cause last.
+    text = str(text).rpartition("ERROR: ")[2].partition("The op is created at")[0]
+    lines = [line.strip() for line in text.splitlines() if not line.lstrip().startswith("File ")]
+    cause = " ".join(filter(None, lines))
+    cause = cause if len(cause) <= 400 else f"{cause[:250]} ... {cause[-150:]}"
+    return f"{type(error).__name__}{f' at {source}' if source else ''}: {cause}"
+
+
+def user_traceback(error: BaseException) -> str:
+    """The traceback, and those of its causes, with only the user's frames."""
+    whole = traceback.TracebackException.from_exception(error)
+    link: traceback.TracebackException | None = whole
+    while link:
+        link.stack[:] = [frame for frame in link.stack if _rank(frame.filename)]
+        link = link.__cause__ or link.__context__
+    return "".join(whole.format()).rstrip()
+
+
+def innermost_source(frames: Sequence[Frame]) -> str | None:
+    """`file.py:LINE` for a stack, outermost frame first. Whoever called the audit is not blamed."""
+    start = max((i + 1 for i, (file, _) in enumerate(frames) if _is_audit(file)), default=0)
+    best = max(reversed(frames[start:]), key=lambda frame: _rank(frame[0]), default=None)
+    return f"{short_path(best[0])}:{best[1]}" if best and _rank(best[0]) else None
+
+
+def short_path(file: str) -> str:
+    """The path as the user would type it here."""
+    path = Path(file)
+    bases = [base for base in (EXAMPLES, Path.cwd()) if path.is_relative_to(base)]
+    return str(path.relative_to(bases[0])) if bases else file
+
+
+def _is_audit(file: str) -> bool:
+    return file.startswith(f"{_AUDIT}{os.sep}")
+
+
+def _rank(file: str) -> int:
+    """2 for the user's own file, 1 for another's installed package, 0 for ours and TensorFlow's."""
+    path = Path(file)
+    if path.parent == EXAMPLES:
+        return 2
+    if file.startswith("<frozen") or any(mark in file for mark in _FRAMEWORKS):
+        return 0
+    if any(mark in file for mark in _INSTALLED):
+        return int("-packages/bcomplex32/" not in file)
+    return 0 if any(map(path.is_relative_to, _LIBRARIES)) else 2
+
+
+def _module_of(value: Any) -> str | None:
+    return getattr(value, "__module__", None) if callable(value) else None
+
+
+def _run_file(path: Path) -> types.ModuleType:
+    """As `import` would, but never from a cache: the file may have just been edited."""
+    root, package = path.parent, []
+    while (root / "__init__.py").is_file():
+        root, package = root.parent, [root.name, *package]
+    _import_from(root)
+    module = types.ModuleType(".".join([*package, f"_audited_{len(_roots)}"]))
+    module.__file__, module.__package__ = str(path), ".".join(package)
+    sys.modules[module.__name__] = module
+    linecache.checkcache(str(path))
+    with blamed_on(f"loading {short_path(str(path))}"):
+        exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _import_from(root: Path) -> None:
+    """Puts `root` first, or `old/model.py` would get the `layers.py` that `new/model.py` read."""
+    others = set(_roots) - {root}
+    for name, module in list(sys.modules.items()):
+        top = name.partition(".")[0]
+        file = str(vars(module).get("__file__")) if isinstance(module, types.ModuleType) else ""
+        is_theirs = any(file.startswith((f"{o / top}.py", f"{o / top}{os.sep}")) for o in others)
+        if is_theirs and ((root / f"{top}.py").exists() or (root / top).is_dir()):
+            del sys.modules[name]
+    _roots.append(root)
+    sys.path[:] = [str(root), *(entry for entry in sys.path if entry != str(root))]
