@@ -64,7 +64,7 @@ def finish(job: sweep.Job, source: dict[str, str]) -> dict[str, Any]:
     for block, progress in enumerate(sweep.advance(job, read(state)), 1):
         if block % BLOCKS_BETWEEN_SAVES == 0:
             write(state, progress)
-            print(f"{job.key}: {progress['inputs'] / job.count:.0%}", file=sys.stderr, flush=True)
+            print(f"{job.key}: {progress['inputs'] / job.size:.0%}", file=sys.stderr, flush=True)
     done = progress | {"run": source}
     jobs = recorded_jobs() | {job.key: done}
     write(RESULT, {"schema_version": sweep.SCHEMA_VERSION, "jobs": jobs})

@@ -291,3 +291,7 @@ def test_a_saved_model_has_both_orders_without_this_package(tmp_path):
     """
     printed = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True)
     assert printed.split() == ["0.25", "1.0", "-0.03125", "-2.0"]
+
+
+def test_a_composition_rounds_at_every_link():
+    assert_close(gradient(lambda z: bc.sin(z + 1), bc.as_pair(256))[0], np.cos(np.array(256.0)))

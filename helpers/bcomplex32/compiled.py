@@ -32,7 +32,7 @@ def run(key: Hashable, function: Function, tensors: Tensors, any_shape: bool = F
         return function(tensors)
     shapes = tuple(tuple(tensor.shape) for tensor in tensors)
     dtypes = tuple(tensor.dtype for tensor in tensors)
-    ways = []
+    ways: list[tuple[dict[Hashable, Any], int, tuple[Any, ...]]] = []
     if max(map(math.prod, shapes)) >= MIN_ELEMENTS:
         ways.append((_programs, MAX_PROGRAMS, shapes))
     if any_shape:

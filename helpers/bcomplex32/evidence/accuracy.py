@@ -5,7 +5,7 @@ Values travel as `uint16` arrays of bfloat16 bit patterns with one row a plane.
 
 import itertools
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import ml_dtypes
@@ -34,7 +34,7 @@ class Tally:
 
     def __add__(self, other: "Tally") -> "Tally":
         sums = {name: value + getattr(other, name) for name, value in asdict(self).items()}
-        return Tally(**sums | {"worst_ulps": max(self.worst_ulps, other.worst_ulps)})
+        return replace(Tally(**sums), worst_ulps=max(self.worst_ulps, other.worst_ulps))
 
     @property
     def share_correct(self) -> float:
@@ -145,7 +145,7 @@ def to_bits(result: Any) -> np.ndarray:
     return np.stack([plane.numpy().view(np.uint16) for plane in tf.nest.flatten(result)])
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any]) -> Any:
     return tf.function(lambda *args: function(*args), jit_compile=True, autograph=False)
 
 

@@ -24,7 +24,7 @@ _ROWS = BLOCK // 2**17  # sizes of x in a block, each with both signs and all 2*
 class Job(NamedTuple):
     operation: str
     inputs: str  # EVERY_INPUT, or a key of SAMPLES
-    count: int
+    size: int
 
     @property
     def key(self) -> str:
@@ -32,7 +32,7 @@ class Job(NamedTuple):
 
     @property
     def blocks(self) -> int:
-        return self.count // BLOCK
+        return self.size // BLOCK
 
     def holds(self, tallies: dict[str, Tally]) -> bool:
         """Samples built to be hard need only stay within 1 ulp."""

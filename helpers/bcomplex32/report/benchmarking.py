@@ -20,7 +20,6 @@ from ..evidence.targets import targets
 from ..evidence.tasks import TASKS
 
 SIZES = (96, 2**16, 2**22, 2**24)
-LARGEST = 2**26
 # glibc maps each buffer of 32 MiB or more afresh, and the kernel then faults its pages in. That
 # flatters the smaller type. These settings, read when a process starts, make it reuse memory.
 ALLOCATORS = {
@@ -36,7 +35,8 @@ _REUSE_MATTERS_FROM = 2**20
 
 def run_benchmark(device: str, only: str | None, sizes: str | None) -> dict[str, Any]:
     """The record of a whole benchmark. It passes if the timed programs do the same work."""
-    names, counts = _chosen_tasks(only), _chosen_sizes(sizes)
+    names = _chosen_tasks(only)
+    counts = SIZES if sizes is None else sorted(map(benchmark.checked_size, sizes.split(",")))
     used = select_device(device).name
     runs = {}
     for allocator, settings in ALLOCATORS.items():
@@ -69,15 +69,6 @@ def _chosen_tasks(only: str | None) -> list[str]:
     if unknown := [name for name in names if name not in TASKS]:
         raise RequestError(f"--only has no task {unknown[0]!r}: choose from {', '.join(TASKS)}")
     return names
-
-
-def _chosen_sizes(sizes: str | None) -> Sequence[int]:
-    if sizes is None:
-        return SIZES
-    parts = sizes.split(",")
-    if not all(part.strip().isdecimal() and 1 <= int(part) <= LARGEST for part in parts):
-        raise RequestError(f"--sizes takes element counts from 1 to {LARGEST}, such as 96,65536")
-    return sorted(map(int, parts))
 
 
 def _plan(names: list[str], sizes: Sequence[int]) -> list[tuple[str, int]]:

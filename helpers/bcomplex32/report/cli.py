@@ -87,6 +87,18 @@ def _audit(options: argparse.Namespace) -> Record:
     return run_command(_parameters(options), own, options.out)
 
 
+def _benchmark(options: argparse.Namespace) -> Record:
+    from .benchmarking import run_benchmark
+
+    parameters = Parameters.parse(device=options.device)
+    if options.out and (options.out.is_dir() or not options.out.parent.is_dir()):
+        raise RequestError(f"--out must name a file in a folder that exists, not {options.out}")
+    record = run_benchmark(parameters.device, options.only, options.sizes)
+    if options.out:
+        options.out.write_text(to_json(record) + "\n")
+    return record
+
+
 def _combine(options: argparse.Namespace) -> Record:
     from .runner import combine_reports
 
@@ -120,6 +132,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     _add_parameters(audit, "inputs", "an .npy, or an .npz of arrays named after the parameters")
     _add_out(audit, "audit-report")
+
+    benchmark = add(_benchmark, "time the pair path beside complex64 and other alternatives")
+    benchmark.add_argument("--device", default="auto", metavar="auto|cpu|gpu")
+    benchmark.add_argument("--only", metavar="exp,step", help="time only these tasks")
+    benchmark.add_argument("--sizes", metavar="96,65536", help="in elements (default: 96 to 2^24)")
+    benchmark.add_argument("--out", type=Path, metavar="FILE", help="also write the record here")
 
     combine = add(_combine, "set reports from several versions or devices side by side")
     combine.add_argument("reports", nargs="+", type=Path, metavar="REPORT_DIR")

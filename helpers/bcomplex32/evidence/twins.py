@@ -1,0 +1,57 @@
+"""Each operation as people write it without pairs, to set beside ours."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..convert import to_complex64
+from ..pair import Pair
+from ..precision import narrow, widen
+
+_TENSORFLOW: dict[str, Callable[..., Any]] = {
+    "abs2": lambda z: tf.square(tf.math.real(z)) + tf.square(tf.math.imag(z)),
+    "polar": lambda r, t: tf.complex(r * tf.cos(t), r * tf.sin(t)),
+    "where": tf.where,
+    "matmul": tf.matmul,
+    "fft": tf.signal.fft,
+}
+# For NumPy and for JAX: the first argument is the module.
+_ARRAYS: dict[str, Callable[..., Any]] = {
+    "abs2": lambda xp, z: xp.abs(z) ** 2,
+    "rsqrt": lambda xp, z: xp.reciprocal(xp.sqrt(z)),
+    "polar": lambda xp, r, t: r * xp.exp(1j * t),
+    "fft": lambda xp, z: xp.fft.fft(z),
+}
+
+
+def complex64_twin(name: str) -> Callable[..., Any]:
+    return _TENSORFLOW.get(name) or getattr(tf.math, name)
+
+
+def array_twin(name: str, module: Any = np) -> Callable[..., Any]:
+    if name in _ARRAYS:
+        return lambda *arrays: _ARRAYS[name](module, *arrays)
+    return getattr(module, name)
+
+
+def through_complex64(twin: Callable[..., Any]) -> Callable[..., Any]:
+    """Pairs in and out, with a cast to `complex64` and back around the work."""
+
+    def route(*operands: Any) -> Any:
+        return tf.nest.map_structure(_back, twin(*map(off_the_pair_path, operands)))
+
+    return route
+
+
+def off_the_pair_path(operand: Any) -> tf.Tensor:
+    if isinstance(operand, Pair):
+        return to_complex64(operand)
+    return widen(operand) if operand.dtype == tf.bfloat16 else operand
+
+
+def _back(result: tf.Tensor) -> Any:
+    if result.dtype.is_complex:
+        return Pair(narrow(tf.math.real(result)), narrow(tf.math.imag(result)))
+    return narrow(result) if result.dtype.is_floating else result

@@ -1,0 +1,56 @@
+"""The benchmark's bookkeeping. No test here judges a time."""
+
+import copy
+
+import pytest
+
+import bcomplex32 as bc
+from bcomplex32.evidence import benchmark, targets, timing
+from bcomplex32.evidence.recordings import recorded
+from bcomplex32.evidence.tasks import TASKS
+from bcomplex32.table import OPERATIONS
+
+
+def test_calls_take_turns_and_each_is_warmed_up():
+    order = []
+    calls = {name: lambda name=name: order.append(name) for name in "ab"}
+    timings = timing.interleaved(calls, rounds=2)
+    assert "".join(order) == "aabbaabb"
+    assert all(0 <= t.low <= t.median <= t.high for t in timings.values())
+
+
+def test_a_task_that_does_other_work_fails_the_check(monkeypatch):
+    monkeypatch.setitem(TASKS, "exp", TASKS["exp"]._replace(pair=bc.conj))
+    assert benchmark.check_same_work([benchmark.measure("exp", 96, seconds=0)]).status == "failed"
+
+
+@pytest.mark.any_version
+def test_the_command_measures_every_contender_under_both_allocators(cli):
+    status, record, _ = cli(
+        "benchmark", "--only", "multiply", "--sizes", f"96,{2**20}", "--device", "cpu"
+    )
+    assert status == 0
+    small, large = record["allocators"]["default"]
+    assert set(small["timings"]) == set(benchmark.CONTENDERS)
+    assert large["peak_bytes"]["pair_xla"] >= 8 * 2**20 and large["saved_bytes"]["pair"] > 0
+    assert [row["elements"] for row in record["allocators"]["reusing"]] == [2**20]
+    assert {target["outcome"] for target in record["targets"]} == {"not run"}
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--only", "mul"], ["--sizes", "0"], ["--sizes", "2^22"], ["--sizes", 2**40]]
+)
+def test_bad_requests_are_refused(cli, arguments):
+    status, record, _ = cli("benchmark", *arguments)
+    assert status == 2 and str(arguments[1]) in record["error"]
+
+
+def test_the_recorded_run_has_every_task_and_targets_follow_its_times():
+    runs = recorded("benchmark")["allocators"]
+    assert {row["task"] for row in runs["default"]} == {*OPERATIONS, "step", "matmul", "fft"}
+    assert "not run" not in {target.outcome for target in targets.targets(runs)}
+    slowed = copy.deepcopy(runs)
+    for row in slowed["default"] + slowed["reusing"]:
+        row["timings"]["pair_xla"]["median"] *= 100
+    speeds = [target for target in targets.targets(slowed) if target.at_least]
+    assert {target.outcome for target in speeds} == {"missed"}
