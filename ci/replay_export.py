@@ -1,6 +1,6 @@
 """Exports programs, inputs and expected results for `replay_run.py`. Needs TensorFlow.
 
-The bundle is one `.npz`: a JSON manifest, serialized StableHLO as bytes, and arrays (bf16 as uint16).
+The bundle is one `.npz`: a JSON manifest, serialized StableHLO, and arrays (bf16 as uint16).
 """
 
 import argparse

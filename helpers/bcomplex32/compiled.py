@@ -6,6 +6,7 @@ runs a graph that serves every shape, so changing shapes compile nothing.
 
 import math
 from collections.abc import Callable, Hashable
+from typing import Any
 
 import tensorflow as tf
 

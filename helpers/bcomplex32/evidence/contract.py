@@ -132,7 +132,7 @@ def check_derivatives(workload: Workload, seed: int) -> Check:
         "derivatives",
         "Every operation's gradient is within 1 ulp of the true one",
         [f"{name} is off" for name, ways in found.items() if ways["pair"]["over_one_ulp"]],
-        f"{len(found)} operations agree with complex128 at {2 * GRADIENT_SAMPLE_SIZE:,} points each.",
+        f"{len(found)} operations match complex128 at {2 * GRADIENT_SAMPLE_SIZE:,} points each.",
         found,
     )
 

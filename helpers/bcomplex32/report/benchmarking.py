@@ -83,10 +83,10 @@ def _measure_apart(plan: list[tuple[str, int]], device: str, allocator: str) -> 
     with mock.patch.dict(os.environ, settings), ProcessPoolExecutor(1, context) as worker:
         for name, size in plan:
             row = worker.submit(_measure, name, size, device, allocator == "default").result()
+            ratios = [benchmark.speed_up(row, label) for label in ("pair_xla", "pair_eager")]
             print(
-                f"{name} at {row['elements']:,}, {allocator} allocator: compiled "
-                f"{benchmark.speed_up(row):.2f} and eager {benchmark.speed_up(row, 'pair_eager'):.2f} "
-                "times as fast as complex64",
+                f"{name} at {row['elements']:,}, {allocator} allocator: speed-up "
+                f"{ratios[0]:.2f} compiled, {ratios[1]:.2f} eager",
                 file=sys.stderr,
             )
             yield row
