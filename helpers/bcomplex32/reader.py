@@ -59,7 +59,8 @@ def read_arrays(
 ) -> dict[str, np.ndarray]:
     """A file's arrays by name, with their values unchanged, in native byte order and C order.
 
-    `choose` picks the names to read from those on offer. A `.npy` file offers its own stem.
+    `choose` picks the names to read from those on offer, which leave out text. A `.npy` file
+    offers its own stem.
     `last_axis` says what a last axis of 2 is: "complex", "real", or the names of the complex
     arrays, with commas. `plane_keys` is "join" or "separate", for `x_real` and `x_imag`.
     """
@@ -68,7 +69,8 @@ def read_arrays(
     with _members(Path(path)) as members:
         is_ours = _take_format(members)
         offered = _offered(list(members), "separate" if is_ours else plane_keys)
-        names, known = choose(list(offered)), {*offered, *members}
+        numeric = [name for name, group in offered.items() if not _is_text(members[group[0]])]
+        names, known = choose(numeric), {*offered, *members}
         keys = {name: _keys_of(name, offered) for name in names if name in known}
         headers = {key: _header(key, members[key]) for group in keys.values() for key in group}
         woven = set(keys) if is_ours else _woven(keys, headers, last_axis)
@@ -161,6 +163,12 @@ def _read_header(stream: IO[bytes]) -> _Header:
     if np.lib.format.read_magic(stream) == (1, 0):
         return _Header(*np.lib.format.read_array_header_1_0(stream))
     return _Header(*np.lib.format.read_array_header_2_0(stream))
+
+
+def _is_text(member: _Member) -> bool:
+    """Such as a note or a date, which people save beside their arrays."""
+    with member.open() as stream:
+        return _read_header(stream).dtype.kind in "USM"
 
 
 def _header(key: str, member: _Member) -> _Header:

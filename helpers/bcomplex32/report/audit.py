@@ -1,6 +1,7 @@
 """Runs an audit for notebook 08 and for the command, which hands the notebook what it found."""
 
 import contextlib
+import io
 import json
 import os
 import sys
@@ -40,7 +41,7 @@ def run_command(parameters: Parameters, own: dict[str, Any], out: Path) -> dict[
     files = report_files(notebooks, environment)
     require_room(out, files)
     try:
-        # What the user's code prints must not run into the line of JSON.
+        # The user's code must not print into the line of JSON, or leave us in another folder.
         with contextlib.redirect_stdout(sys.stderr), contextlib.chdir("."):
             result = run_audit(parameters, **own)
     except UserCodeError as error:
@@ -48,7 +49,9 @@ def run_command(parameters: Parameters, own: dict[str, Any], out: Path) -> dict[
         raise
     print(result, file=sys.stderr)
 
-    with _handed_over(result):
+    print("Writing the page ...", file=sys.stderr, flush=True)
+    # The runner would repeat the verdict as if the notebook had broken.
+    with _handed_over(result), contextlib.redirect_stderr(io.StringIO()):
         evidence = write_report(notebooks, parameters.as_json() | own, environment, out)
     page = out / next(name for name in files if name.endswith("08_audit.html"))
     print(f"{result.status}: open {page}", file=sys.stderr)

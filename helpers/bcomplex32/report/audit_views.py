@@ -1,5 +1,6 @@
 """The tables and plots of notebook 08. Each shows what the audit has, or says why it cannot."""
 
+import itertools
 import linecache
 import math
 from typing import Any
@@ -114,7 +115,8 @@ def plot_ulps(result: Audit) -> None:
         bars = axes.bar(places, share, width, label=label, color=series[label][1])
         texts = ["<0.1" if 0 < x < 0.1 else f"{x:.2g}" if x < 10 else f"{x:.0f}" for x in share]
         axes.bar_label(bars, texts, size=9)
-    names = [f"≤ {edge:g}" for edge in BAND_EDGES] + [f"> {BAND_EDGES[-1]}"]
+    names = [f"{low:g} to {high:g}" for low, high in itertools.pairwise([0, *BAND_EDGES])]
+    names.append(f"over {BAND_EDGES[-1]}")
     axes.set_xticks(range(len(names)), names)
     axes.set(xlabel="band of error (ulps of the larger part)", ylabel="share of elements (%)")
     axes.margins(y=0.1)
@@ -174,7 +176,7 @@ def times(result: Audit) -> None:
         counts = [
             max((t[key] for t in timed.values()), default=0) for key in ("elements", "rounds")
         ]
-        rows.append([_TIMED[mode], *texts, f"{gain:.2f}" if gain else "not run", *counts])
+        rows.append([_TIMED[mode], *texts, f"{gain:.2g}" if gain else "not run", *counts])
     if rows:
         show.table(["Mode", "Port (ms)", "Reference (ms)", "Speed-up", "Elements", "Rounds"], rows)
         print(f"Medians, with quartiles. Processor: {cost['processor']}.")

@@ -94,7 +94,9 @@ def check_modes(
             found, wrong = _against_eager(program.run(mode), expected, label, min_snr)
         except Exception as error:
             found = {"error": describe_error(error)}
-            wrong = [f"{label} mode cannot run ({found['error']})"]
+            wrong = [
+                f"{label} mode cannot run ({found['error']}); skip {mode} if you do not use it"
+            ]
         modes[mode] = {"status": "failed" if wrong else "passed"} | found
         faults += wrong
     title, details = "Every mode agrees", {"modes": modes}
@@ -148,7 +150,7 @@ def _on_host(parts: list[Any]) -> list[np.ndarray]:
 def _cause(found: dict[str, Any], min_snr: float) -> str:
     alone = found.get("inputs_alone")
     if alone and faults_of("", alone, min_snr):
-        return " (the reference also fails on the rounded inputs, so no port of it could pass)"
+        return " (the reference also fails on the rounded inputs, so their rounding is the cause)"
     return ""
 
 

@@ -16,9 +16,9 @@ def example(name: str, function: str = "equalise") -> Callable[..., Any]:
     return load_function(f"{EXAMPLES / name}.py:{function}")
 
 
-def audit_example(name: str, workload: Workload, **options: Any) -> Audit:
-    """Audits `port` or `leaky_port` against `original`, on the workload's signal and filter."""
-    data = {"signal": workload.signal, "filter": workload.filter}
+def audit_example(name: str, workload: Workload | None, **options: Any) -> Audit:
+    """Audits `port` or `leaky_port` against `original`, on the workload or on noise."""
+    data = {"signal": workload.signal, "filter": workload.filter} if workload else None
     result = audit(example(name), example("original"), data, **options)
     names = {"port": f"{name}.py:equalise", "reference": "original.py:equalise"}
     return replace(result, subject=result.subject | names)

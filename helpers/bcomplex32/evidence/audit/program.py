@@ -92,9 +92,29 @@ def seeded_weights(outputs: Values, seed: int) -> Values:
     return weights
 
 
+def set_aside(results: Results) -> Callable[[], Results]:
+    """Moves results to a temporary file, out of another run's way. Returns the way back."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, results)
+    for tensor in tf.nest.flatten(results):
+        file.write(np.asarray(tensor.numpy()).reshape(-1).view(np.uint8).data)
+
+    def read(spec: tf.TensorSpec) -> tf.Tensor:
+        raw = file.read(spec.shape.num_elements() * spec.dtype.size)
+        return tf.constant(np.frombuffer(raw, spec.dtype.as_numpy_dtype).reshape(spec.shape))
+
+    def take_back() -> Results:
+        with file:
+            file.seek(0)
+            return tf.nest.map_structure(read, specs)
+
+    return take_back
+
+
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, list[tf.Tensor]]]:
     if hasattr(value, "_fields") and is_pair(value):
-        yield name, list(checked_pair(value, name))
+        # In a graph the check would add ops to the program that is being judged.
+        yield name, list(checked_pair(value, name) if tf.executing_eagerly() else value)
     elif isinstance(value, Mapping):
         for key in sorted(value, key=str):
             yield from _leaves(f"{name}[{key!r}]", value[key])

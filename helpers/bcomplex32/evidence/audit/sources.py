@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..scans import graph_nodes
+from ..scans import graph_nodes, scan_graphdef
 from .user_code import Frame, innermost_source
 
 Node = tuple[str, str]  # its function, which is empty for the main graph, and its name
@@ -18,38 +18,50 @@ class Sources:
     def __init__(self, graph_def: Any, stacks: Mapping[Node, list[Frame]]) -> None:
         self.stacks = stacks
         self.functions = {f.signature.name: f for f in graph_def.library.function}
+        self.nodes = {(function, node.name): node for function, node in graph_nodes(graph_def)}
         self.calls: dict[str, list[tuple[str, str]]] = {}
-        self.nodes: set[Node] = set()
-        for function, node in graph_nodes(graph_def):
-            self.nodes.add((function, node.name))
-            for attribute in node.attr.values():
-                for callee in (attribute.func, *attribute.list.func):
-                    if callee.name:
-                        self.calls.setdefault(function, []).append((node.name, callee.name))
+        for (function, name), node in self.nodes.items():
+            if callees := _callees(node):
+                self.calls.setdefault(function, []).extend((name, callee) for callee in callees)
+        self.complex = dict.fromkeys((f.function, f.node) for f in scan_graphdef(graph_def))
 
     def of_node(self, function: str, name: str) -> str | None:
-        """A gradient op has no stack of the user's, and takes that of its forward op."""
-        if not name:  # a function's signature, which the call answers for
-            calls = [(f, n) for f, made in self.calls.items() for n, to in made if to == function]
-            return next(filter(None, (self.of_node(*call) for call in calls)), None)
-        if source := innermost_source(self.stacks.get((function, name), [])):
-            return source
-        if forward := _GRADIENT_OF.match(name):
-            candidates = (self.of_node(f, forward[1]) for f in self._forward_functions(function))
-            return next(filter(None, candidates), None)
+        """A node that TensorFlow added by itself takes the line of the nearest complex one."""
+        queue, seen = [(function, name)], {(function, name)}
+        for node in queue:
+            if source := self._recorded(*node):
+                return source
+            nearby = [n for n in self._neighbours(*node) if n in self.complex and n not in seen]
+            queue += nearby
+            seen.update(nearby)
         return None
 
     def of_instruction(self, op_name: str, function: str = "") -> str | None:
         """XLA puts the names of the calls before a node's own, but not those of branches."""
-        if (function, op_name) in self.nodes:
+        op_name = op_name.rpartition(";")[2]
+        if op_name and (function, op_name) in self.nodes:
             return self.of_node(function, op_name)
-        candidates = (
-            self.of_instruction(rest, callee)
-            for caller, callee in self.calls.get(function, [])
-            if op_name.startswith(f"{caller}/")
-            for rest in (op_name.removeprefix(f"{caller}/"), op_name)
-        )
-        return next(filter(None, candidates), None)
+        scope = op_name.partition("/")[0]
+        calls = [call for call in self.calls.get(function, []) if call[0].startswith(scope)]
+        inside = [(op_name[len(n) + 1 :], f) for n, f in calls if op_name.startswith(f"{n}/")]
+        tries = [*inside, *((op_name, callee) for _, callee in calls)] if op_name else []
+        return next(filter(None, (self.of_instruction(*each) for each in tries)), None)
+
+    def _recorded(self, function: str, name: str) -> str | None:
+        """A gradient op has no stack of the user's, and takes that of its forward op."""
+        if source := innermost_source(self.stacks.get((function, name), [])):
+            return source
+        if forward := _GRADIENT_OF.match(name):
+            candidates = (self._recorded(f, forward[1]) for f in self._forward_functions(function))
+            return next(filter(None, candidates), None)
+        return None
+
+    def _neighbours(self, function: str, name: str) -> list[Node]:
+        """What a signature's or a call's function holds, and what feeds a node."""
+        node = self.nodes.get((function, name))
+        holders = _callees(node) if node else [function]
+        held = [member for member in self.complex if member[0] in holders] if holders else []
+        return held + [(function, fed.partition(":")[0]) for fed in (node.input if node else [])]
 
     def _forward_functions(self, function: str) -> list[str]:
         attributes = self.functions[function].attr if function in self.functions else {}
@@ -80,6 +92,12 @@ def traced_stacks(graph: Any) -> dict[Node, list[Frame]]:
 def saved_stacks(debug_info: Any) -> dict[Node, list[Frame]]:
     """The stacks in a SavedModel's debug file, whose keys are `node@function`."""
     return {(key.partition("@")[2], key.partition("@")[0]): s for key, s in _stacks(debug_info)}
+
+
+def _callees(node: Any) -> list[str]:
+    return [
+        f.name for value in node.attr.values() for f in (value.func, *value.list.func) if f.name
+    ]
 
 
 def _stacks(info: Any) -> Iterator[tuple[str, list[Frame]]]:

@@ -20,7 +20,7 @@ from ..reference import join
 from . import comparisons, fallbacks
 from .cost import check_cost, size_of
 from .inputs import Arrays, Data, inputs_for, parameters_of
-from .program import Program, Results, Values, seeded_weights
+from .program import Program, Results, Values, seeded_weights, set_aside
 from .result import Audit
 from .slices import sliced
 from .user_code import UserCodeError, blamed_on, load_function
@@ -109,11 +109,14 @@ def _check_port(
         reference = programs.pop("reference")
         reference.weights = port.weights
         true, raised = _run_eagerly(reference, "reference", "not run")
+        take_back = set_aside(true)
+        del true
         reference.arguments = {name: _widened(pairs[name]) for name in reference.arguments}
-        truths = [true, _run_eagerly(reference, "reference", "not run")[0]]
+        on_rounded = _run_eagerly(reference, "reference", "not run")[0]
+        truths = [take_back(), on_rounded]
         why_not = "No gradient reaches an input of the reference."
         checks["gradients"] = raised or _check("gradients", "not run", why_not)
-        del reference, true
+        del reference, on_rounded
     eager, raised = _run_eagerly(port, "port", "failed")
     if truths:
         checks |= _compared(port, eager, truths.pop(0), truths.pop(), min_snr)

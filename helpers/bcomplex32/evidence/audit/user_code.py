@@ -3,6 +3,7 @@
 import contextlib
 import linecache
 import os
+import re
 import sys
 import sysconfig
 import traceback
@@ -18,8 +19,15 @@ EXAMPLES = _AUDIT.parents[1] / "examples"
 
 _LIBRARIES = (_AUDIT.parents[1], Path(sysconfig.get_path("stdlib")))
 # By name, because a SavedModel's paths may be another machine's.
-_FRAMEWORKS = ("/tensorflow/python/", "/keras/src/", "/helpers/bcomplex32/", "__autograph_gen")
+_FRAMEWORKS = (
+    "/tensorflow/python/",
+    "/tensorflow/core/",
+    "/keras/src/",
+    "/helpers/bcomplex32/",
+    "__autograph_gen",
+)
 _INSTALLED = ("/site-packages/", "/dist-packages/")
+_QUOTED_FRAME = re.compile(r'File "(.+)", line (\d+).*')
 
 Frame = tuple[str, int]
 
@@ -68,12 +76,13 @@ def blamed_on(what: str) -> Iterator[None]:
 def describe_error(error: BaseException) -> str:
     """The error in one line, with the user's line if it has one."""
     frames = [(f.filename, f.lineno or 0) for f in traceback.extract_tb(error.__traceback__)]
-    source = innermost_source([frame for frame in frames if not _is_audit(frame[0])])
-    text = getattr(error, "message", None) or str(error)
-    # TensorFlow puts a stack of its own first, and the cause last.
-    text = str(text).rpartition("ERROR: ")[2].partition("The op is created at")[0]
-    lines = [line.strip() for line in text.splitlines() if not line.lstrip().startswith("File ")]
-    cause = " ".join(filter(None, lines))
+    text = str(getattr(error, "message", None) or error)
+    # An op that fails in a graph has the stack that made it in its message, around the cause.
+    quoted = [(_whole_path(file), int(line)) for file, line in _QUOTED_FRAME.findall(text)]
+    own = [frame for frame in frames if not _is_audit(frame[0])]
+    source = innermost_source(own) or innermost_source(quoted)
+    text = re.split("The op is created at|tf2xla conversion failed", text)[0]
+    cause = " ".join(_QUOTED_FRAME.sub("", text).split())
     cause = cause if len(cause) <= 400 else f"{cause[:250]} ... {cause[-150:]}"
     return f"{type(error).__name__}{f' at {source}' if source else ''}: {cause}"
 
@@ -100,6 +109,13 @@ def short_path(file: str) -> str:
     path = Path(file)
     bases = [base for base in (EXAMPLES, Path.cwd()) if path.is_relative_to(base)]
     return str(path.relative_to(bases[0])) if bases else file
+
+
+def _whole_path(file: str) -> str:
+    """XLA's messages drop the folders that a stack's files have in common."""
+    modules = [module for module in sys.modules.values() if isinstance(module, types.ModuleType)]
+    files = (str(vars(module).get("__file__")) for module in modules)
+    return next((whole for whole in files if whole.endswith(f"{os.sep}{file}")), file)
 
 
 def _is_audit(file: str) -> bool:

@@ -1,0 +1,135 @@
+"""`bcomplex32 audit`, and notebook 08 under papermill."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from bcomplex32.evidence.audit import audit
+from bcomplex32.evidence.audit.examples import check_leak_found
+from bcomplex32.report import audit_views, cells, kernel, plots
+
+CODE = """\
+import bcomplex32 as bc
+
+def leaky(x):
+    print("no newline", end="")
+    return {"<b>$x^$": bc.as_pair(bc.to_complex64(x) * 2)}
+
+def original(x):
+    return {"<b>$x^$": x * 2}
+
+def broken(x):
+    return helper(x)
+
+def helper(x):
+    raise KeyError("oops")
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("my pört.py").write_text(CODE)
+    Path("typo.py").write_text("def f(x:\n")
+    Path("exits.py").write_text("raise SystemExit(0)\n")
+    Path("empty").mkdir()
+    Path("damaged").mkdir()
+    Path("damaged/saved_model.pb").write_text("not a model")
+    np.save("in put.npy", np.exp(1j * np.arange(64)))
+
+
+@pytest.mark.any_version
+def test_a_fallback_fails_on_the_terminal_in_json_and_on_the_page(cli):
+    flags = ["--reference", "my pört.py:original", "--data", "in put.npy", "--out", "out"]
+    status, record, stderr = cli("audit", "my pört.py:leaky", *flags)
+    assert (status, record["checks"]["audit_outputs"]["status"]) == (1, "passed")
+    assert "\nmy pört.py:5: complex64 in" in stderr
+    page = Path(record["page"]).read_text()
+    assert "my pört.py:5" in page
+    assert "&lt;b&gt;$x^$" in page and "<b>$x" not in page
+    assert page.count("<img") == 2
+    (run,) = json.loads(Path("out/evidence.json").read_text())["runs"]
+    assert run["checks"] == record["checks"]
+    assert run["notebooks"][0]["error"].startswith("AssertionError: [audit_graphdef]")
+
+
+@pytest.mark.any_version
+def test_data_alone_passes(cli):
+    status, record, stderr = cli("audit", "--data", "in put.npy")
+    assert (status, list(record["checks"])) == (0, ["audit_inputs"])
+    assert stderr.startswith("PASSED")
+    assert Path("audit-report/index.html").is_file()
+
+
+@pytest.mark.any_version
+def test_papermill_drives_the_notebook():
+    parameters = {"port": "my pört.py:original", "data": "in put.npy", "skip": "xla", "min_snr": 40}
+    notebook, error = kernel.execute(*kernel.find_notebooks(["08"]), parameters)
+    statuses = {c["name"]: c["status"] for c in cells.records_of(notebook)[0]["checks"]}
+    assert error is None
+    assert [statuses[f"audit_{k}"] for k in ("graphdef", "hlo")] == ["passed", "not run"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "nothing to audit"),
+        (["my pört.py"], "write FILE.py:FUNCTION"),
+        (["absent.py:f"], "no file 'absent.py'"),
+        (["my pört.py:leeky"], "it defines ['leaky', 'original'"),
+        (["my pört.py:leaky", "--reference", ""], "is empty"),
+        (["my pört.py:leaky", "--min-snr", "high"], "not a number of decibels"),
+        (["my pört.py:leaky", "--data", "in put.npy", "--shape", "3"], "leave it out"),
+        (["typo.py:f"], "loading typo.py raised SyntaxError"),
+        (["exits.py:f"], "raised SystemExit at exits.py:1"),
+        (["empty"], "holds no saved_model.pb"),
+        (["damaged"], "cannot be read"),
+        (["--data", "typo.py"], "not a whole .npz file"),
+        (["--data", "in put.npy", "--out", "typo.py"], "cannot write a report"),
+    ],
+)
+def test_bad_requests_stop_before_the_notebook(cli, monkeypatch, arguments, cause):
+    monkeypatch.setattr(kernel, "execute", lambda *_: pytest.fail("a notebook started"))
+    status, record, _ = cli("audit", *arguments)
+    assert (status, cause in record["error"]) == (2, True)
+
+
+def test_an_error_shows_the_users_traceback(cli):
+    status, record, stderr = cli("audit", "my pört.py:broken")
+    assert (status, record["error"]) == (2, "the port raised KeyError at my pört.py:14: 'oops'")
+    assert [line.split(", ", 1)[1] for line in stderr.splitlines() if "File " in line] == [
+        "line 11, in broken",
+        "line 14, in helper",
+    ]
+
+
+def test_the_control_fails_if_the_leak_is_missed():
+    assert check_leak_found(audit(data="in put.npy")).status == "failed"
+
+
+@pytest.mark.any_version
+@pytest.mark.parametrize(
+    ("port", "reference", "pictures"),
+    [
+        (lambda x: x * 0, lambda x: x * 0, 0),
+        (lambda x: x, lambda x: x * 0, 1),
+        (lambda x: x * np.nan, lambda x: x, 0),
+        (lambda x: tf.ones(3), lambda x: tf.ones(3), 2),
+        (lambda x: [x] * 30, lambda x: [x] * 30, 2),
+        (lambda x: [x], lambda x: x, 2),
+    ],
+    ids=["zeros", "only noise", "NaN", "exact", "many", "mismatch"],
+)
+def test_every_view_copes_with_odd_results(monkeypatch, port, reference, pictures):
+    shown = []
+    monkeypatch.setattr(plots, "display", lambda data, **_: shown.append(data))
+    result = audit(port, reference, skip="graph,xla,saved_model")
+    tables = ["subject", "inputs", "errors", "places", "modes", "times", "sizes"]
+    for view in [*tables, "plot_decibels", "plot_ulps"]:
+        getattr(audit_views, view)(result)
+    assert len(shown) == pictures
