@@ -10,7 +10,7 @@ import numpy as np
 
 from ..evidence.audit import Audit
 from ..evidence.audit.comparisons import MODES
-from ..evidence.audit.distance import BAND_EDGES, COUNTS
+from ..evidence.audit.distance import BAND_EDGES, CLEAN_DB, COUNTS
 from ..evidence.audit.fallbacks import NO_SOURCE
 from ..evidence.audit.user_code import EXAMPLES
 from . import plots, show
@@ -74,7 +74,7 @@ def plot_decibels(result: Audit) -> None:
         return
     series = _series(arrays)
     ratios = np.array([[_ratio(found) for found in each] for each, _ in series.values()])
-    finite = [*ratios[np.isfinite(ratios)], mark]
+    finite = [*np.minimum(ratios[np.isfinite(ratios)], CLEAN_DB), mark]
     low, high = min(0, min(finite)), max(finite) + 10
     figure, axes = plt.subplots(figsize=(6.4, 1.7 + 0.55 * len(arrays)))
     height = 0.8 / len(series)
@@ -235,7 +235,9 @@ def _ratio(found: dict[str, Any] | None) -> float:
 
 def _db(found: dict[str, Any] | None) -> str:
     ratio = _ratio(found)
-    return "no signal" if math.isnan(ratio) else "exact" if ratio == math.inf else f"{ratio:.1f}"
+    if ratio > CLEAN_DB:
+        return "exact" if ratio == math.inf else f"over {CLEAN_DB}"
+    return "no signal" if math.isnan(ratio) else f"{ratio:.1f}"
 
 
 def _ulps(found: dict[str, Any]) -> str:

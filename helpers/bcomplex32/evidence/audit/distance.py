@@ -11,6 +11,8 @@ from ..reference import SMALLEST_NORMAL
 
 # The upper ends of the bands in which errors are counted, in ulps. A last band holds the rest.
 BAND_EDGES = (0.5, 1, 2, 4, 8, 16)
+# Beyond this many decibels lies the noise of float32, which differs from one CPU to the next.
+CLEAN_DB = 100
 COUNTS = ("new_nans", "overflows", "flushed", "left_out")
 
 _CHUNK = 2**14  # elements: float64 copies of this many stay in the cache
@@ -72,7 +74,7 @@ def faults_of(name: str, found: dict[str, Any], min_snr: float) -> list[str]:
 
 def at_least(snr_db: float) -> str:
     """Whole decibels, which do not vary with the CPU as the decimals may."""
-    return "no error" if snr_db == math.inf else f"at least {math.floor(snr_db)} dB"
+    return "no error" if snr_db == math.inf else f"at least {math.floor(min(snr_db, CLEAN_DB))} dB"
 
 
 def _chunk(parts: Parts, start: int, count: int) -> np.ndarray:

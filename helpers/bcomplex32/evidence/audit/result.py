@@ -77,7 +77,7 @@ def _what(places: list[dict[str, Any]]) -> str:
     """Such as "complex64 in Complex, Mul (forward, backward; GraphDef, HLO)"."""
     in_graph = [place for place in places if place["where"] == "graphdef"]
     dtypes = sorted({dtype for place in in_graph or places for dtype in place["dtypes"]})
-    ops = sorted({place["op"] for place in in_graph or places})
+    ops = sorted({place["op"] for place in in_graph or places} - {"signature"}) or ["a signature"]
     directions = sorted({place["direction"] for place in places}, reverse=True)
     stages = sorted({"GraphDef" if place["where"] == "graphdef" else "HLO" for place in places})
     return (

@@ -140,7 +140,8 @@ def _module_of(value: Any) -> str | None:
 
 def _run_file(path: Path) -> types.ModuleType:
     """As `import` would, but never from a cache: the file may have just been edited."""
-    root, package = path.parent, []
+    root = path.parent
+    package: list[str] = []
     while (root / "__init__.py").is_file():
         root, package = root.parent, [root.name, *package]
     _import_from(root)
