@@ -156,6 +156,7 @@ def test_a_pole_gives_a_gradient_that_is_not_finite(function):
     assert not np.isfinite(values(gradient(function, bc.as_pair(0))[0]))
 
 
+# Small eager calls run a graph, so "eager" covers the graph optimiser too.
 @pytest.mark.parametrize("mode", ["eager", "xla"])
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_discarded_elements_put_no_nan_into_the_gradient(name, mode):
@@ -271,6 +272,7 @@ def test_jacobians_vectorise():
     assert_close(tf.linalg.diag_part(tape.jacobian(result, Z.real)), np.exp(VALUES).real)
 
 
+@pytest.mark.any_version
 def test_a_saved_model_has_both_orders_without_this_package(tmp_path):
     module = tf.Module()
     module.call = tf.function(
@@ -295,3 +297,18 @@ def test_a_saved_model_has_both_orders_without_this_package(tmp_path):
 
 def test_a_composition_rounds_at_every_link():
     assert_close(gradient(lambda z: bc.sin(z + 1), bc.as_pair(256))[0], np.cos(np.array(256.0)))
+
+
+def test_autograph_converts_the_users_function_and_warns_of_nothing(caplog):
+    def loss(z):
+        if total(z) > 0:
+            z = bc.exp(z)
+        return total(z)
+
+    @tf.function
+    def step(z):
+        return bc.value_and_grad(loss)(z)[1][0], bc.jvp(loss, [z], [z])[1]
+
+    assert_close(step(Z)[0], np.exp(VALUES).conj())
+    assert_close(step(-Z)[0], np.ones(2))
+    assert "AutoGraph" not in caplog.text

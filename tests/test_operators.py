@@ -242,6 +242,7 @@ def test_tuple_behaviour_that_cannot_be_closed():
     np.testing.assert_array_equal(values(tf.concat(Z, 0)), np.r_[VALUES.real, VALUES.imag])
     np.testing.assert_array_equal(values(sum(Z)), VALUES.real + VALUES.imag)
     np.testing.assert_array_equal(values(tf.add_n(Z)), VALUES.real + VALUES.imag)
+    assert tf.stack([Z, Z, Z]).shape == (3, 2, 4)
     look_alike = run("saved_model", lambda z: z, Z)
     assert len(look_alike * 2) == 4
     with pytest.raises(TypeError, match="A Pair refuses"):

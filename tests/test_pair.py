@@ -106,6 +106,8 @@ def test_tensor_conversions_and_sign_changes_keep_every_bit_pattern(mode):
         (lambda: bc.from_interleaved(ones(2, 3)), ValueError, r"last axis of 2.*\(2, 3\)"),
         (lambda: bc.from_interleaved(ones()), ValueError, "last axis of 2"),
         (lambda: bc.exp(bc.Pair(ones(1), ones(3))), ValueError, r"z\.imag has shape \(3,\)"),
+        (lambda: bc.as_pair([bc.as_pair(1j)] * 3), TypeError, r"join them with bc\.stack"),
+        (lambda: bc.exp([[bc.as_pair(1j)]]), TypeError, r"join them with bc\.stack"),
         (lambda: bc.polar(1j, 0.0), TypeError, "magnitude must be real"),
         (lambda: bc.where([1], 1, 2), TypeError, "condition must be boolean"),
     ],

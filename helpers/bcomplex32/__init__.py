@@ -101,6 +101,11 @@ __all__ = [
 
 _operators.bind()
 
+# AutoGraph would rewrite all that these call, which doubles the time to trace and changes nothing.
+# This is `do_not_convert`'s mark. The two that call the user's own function go without it.
+for _name in set(__all__) - {"Pair", "jvp", "value_and_grad"}:
+    globals()[_name].autograph_info__ = None
+
 
 def __getattr__(name: str) -> _Callable[..., _NoReturn]:
     """Gives `bc.maximum` and its like a reason for their absence."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager import record
 
 from .rules import Tensors
 
@@ -36,7 +37,8 @@ def run(key: Hashable, function: Function, tensors: Tensors, any_shape: bool = F
     ways: list[tuple[dict[Hashable, Any], int, tuple[Any, ...]]] = []
     if max(map(math.prod, shapes)) >= MIN_ELEMENTS:
         ways.append((_programs, MAX_PROGRAMS, shapes))
-    if any_shape:
+    # Under a tape, as for a second derivative, differentiating the graph would take seconds.
+    if any_shape and not record.could_possibly_record():
         ways.append((_graphs, MAX_GRAPHS, (None,) * len(shapes)))
     for cache, limit, traced_shapes in ways:
         entry = (key, traced_shapes, dtypes)

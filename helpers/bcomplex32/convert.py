@@ -108,10 +108,25 @@ def _native_floats(array: np.ndarray) -> np.ndarray:
     return array.astype(np.float32 if single else np.float64, copy=False)
 
 
-def _parts(value: Any, name: str) -> list[tf.Tensor]:
+def tensor_in(value: Any, name: str) -> tf.Tensor | None:
+    """`value` as one tensor if it is or holds tensors, and None if it is all on the host."""
     if not any(map(is_tensor, tf.nest.flatten(value))):
+        return None
+    if _holds_pair(value):  # TensorFlow would stack its planes as real numbers
+        raise TypeError(f"{name} is a sequence of Pairs: join them with bc.stack")
+    return tf.convert_to_tensor(value)
+
+
+def _holds_pair(value: Any) -> bool:
+    if hasattr(value, "_fields"):
+        return is_pair(value)
+    return isinstance(value, list | tuple) and any(map(_holds_pair, value))
+
+
+def _parts(value: Any, name: str) -> list[tf.Tensor]:
+    tensor = tensor_in(value, name)
+    if tensor is None:
         return [tf.constant(part) for part in host_parts(value, name)]
-    tensor = tf.convert_to_tensor(value)
     if tensor.dtype.is_complex:
         return [tf.math.real(tensor), tf.math.imag(tensor)]
     if not (tensor.dtype.is_floating or tensor.dtype.is_integer or tensor.dtype.is_bool):

@@ -55,7 +55,8 @@ def is_inf(x: tf.Tensor) -> tf.Tensor:
 
 
 def is_finite(x: tf.Tensor) -> tf.Tensor:
-    return tf.abs(x) < INF
+    # Not `abs(x) < inf`: the graph optimiser turns its negation into >=, which is false for NaN.
+    return tf.math.is_finite(x)
 
 
 def sorted_sizes(x: tf.Tensor, y: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

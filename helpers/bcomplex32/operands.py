@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from .convert import checked_pair, host_parts, is_tensor
+from .convert import checked_pair, host_parts, tensor_in
 from .pair import is_pair
 from .precision import widen
 
@@ -29,8 +29,9 @@ def operand_planes(value: Any, name: str) -> list[tf.Tensor]:
     """
     if is_pair(value):
         return list(checked_pair(value, name))
-    if any(map(is_tensor, tf.nest.flatten(value))):
-        planes = [tf.convert_to_tensor(value)]
+    tensor = tensor_in(value, name)
+    if tensor is not None:
+        planes = [tensor]
     else:
         with np.errstate(over="ignore"):
             parts = host_parts(value, name)
