@@ -3,6 +3,7 @@
 Values travel as `uint16` arrays of bfloat16 bit patterns with one row a plane.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -146,7 +147,10 @@ def to_bits(result: Any) -> np.ndarray:
 
 
 def compiled(function: Callable[..., Any]) -> Any:
-    return tf.function(lambda *args: function(*args), jit_compile=True, autograph=False)
+    # The lambda hides default arguments. The partial keeps TensorFlow from taking all these lambdas
+    # for one function that is traced too often.
+    positional = functools.partial(lambda *args: function(*args))
+    return tf.function(positional, jit_compile=True, autograph=False)
 
 
 def meets_contract(tallies: Mapping[str, Tally]) -> bool:

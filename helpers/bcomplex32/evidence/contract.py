@@ -1,6 +1,7 @@
 """The accuracy of values and gradients on a live sample, ours beside the alternatives."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -103,11 +104,10 @@ def gradient_errors(name: str, workload: Workload, seed: int) -> dict[str, np.nd
 
     stock = gradients(through_complex64(complex64_twin(name)))
     with workload.device.scope():
-        results = {
-            "pair": compiled(gradients(operation.function))(incoming, *operands),
-            "complex64, XLA": compiled(stock)(incoming, *operands),
-        }
-    results["complex64, eager"] = stock(incoming, *operands)
+        results = {"pair": compiled(gradients(operation.function))(incoming, *operands)}
+    with _warnings_hidden():  # TensorFlow's own gradient of sign warns about a cast
+        results["complex64, eager"] = stock(incoming, *operands)
+        results["complex64, XLA"] = compiled(stock)(incoming, *operands)
     errors = {}
     for label, pulled in results.items():
         pairs = zip(pulled, truths, strict=True)
@@ -135,6 +135,17 @@ def check_derivatives(workload: Workload, seed: int) -> Check:
         f"{len(found)} operations match complex128 at {2 * GRADIENT_SAMPLE_SIZE:,} points each.",
         found,
     )
+
+
+@contextlib.contextmanager
+def _warnings_hidden() -> Iterator[None]:
+    logger = tf.get_logger()
+    level = logger.level
+    logger.setLevel("ERROR")
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def _exact(value: Any) -> np.ndarray:
