@@ -236,7 +236,7 @@ def _ratio(found: dict[str, Any] | None) -> float:
 def _db(found: dict[str, Any] | None) -> str:
     ratio = _ratio(found)
     if ratio > CLEAN_DB:
-        return "exact" if ratio == math.inf else f"over {CLEAN_DB}"
+        return f"over {CLEAN_DB}"
     return "no signal" if math.isnan(ratio) else f"{ratio:.1f}"
 
 
