@@ -76,6 +76,14 @@ def test_conversions_are_differentiable(dtype):
     assert [(g.dtype, float(g[0])) for g in tape.gradient(loss, [x, y])] == [(dtype, 3), (dtype, 4)]
 
 
+def test_interleaving_is_differentiable():
+    woven = tf.constant([[1, 2], [3, 4]], tf.bfloat16)
+    with tf.GradientTape() as tape:
+        tape.watch(woven)
+        result = bc.to_interleaved(bc.from_interleaved(woven) * 1j)
+    assert values(tape.gradient(result, woven, woven)).tolist() == [[2, -1], [4, -3]]
+
+
 def test_host_conversions_keep_every_bit_pattern():
     (z,) = to_pairs(ALL_BITS)
     for converted in (z.numpy(), np.asarray(z), bc.to_complex64(z), bc.to_ml_dtypes(z)):
@@ -157,6 +165,20 @@ def test_strict_multiply_under_xla_checks_sizes_that_depend_on_values():
     assert square(ones(3), tf.constant(3)).shape == (3,)
     with pytest.raises(tf.errors.InvalidArgumentError):
         square(ones(3), tf.constant(1))
+
+
+def test_masks_under_xla_work_on_pairs_and_are_refused_by_the_strict_multiply():
+    z, mask = bc.as_pair([1j, 2j, 3j]), tf.constant([False, True, False])
+    assert values(run("xla", lambda z, mask: z[mask] * z[mask], z, mask)).tolist() == [-4]
+    with pytest.raises(tf.errors.OpError, match="planes_must_have_equal_shapes"):
+        run("xla", lambda z, mask: bc.bcomplex32_mul(*z, *z[mask]), z, mask)
+
+
+@pytest.mark.parametrize("mode", ["graph", "xla"])
+def test_a_pair_of_unequal_planes_is_refused_at_run_time(mode):
+    z = bc.Pair(ones(1), ones(3))
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"has shape|must_have_equal_shapes"):
+        run(mode, bc.exp, z, dynamic=True)
 
 
 @pytest.mark.any_version

@@ -1,6 +1,6 @@
 """The ways onto the pair path and off it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import ml_dtypes
@@ -9,8 +9,10 @@ import tensorflow as tf
 
 from .pair import Pair, is_pair, plane_bits
 from .precision import round_once, widen
-from .rules import with_rule
+from .rules import Tensors, with_rule
 from .shapes import require_equal_shapes
+
+Move = Callable[[Tensors], Tensors]
 
 
 def as_pair(real: Any, imag: Any = None) -> Pair:
@@ -42,14 +44,7 @@ def to_complex64(z: Pair) -> tf.Tensor:
 
 def to_interleaved(z: Pair) -> tf.Tensor:
     """One bfloat16 tensor of shape `[..., 2]`, real part first."""
-    (woven,) = with_rule(
-        # As integers, because XLA joins bfloat16 tensors in float32 and loses NaN payloads.
-        lambda planes: [
-            tf.bitcast(tf.stack([tf.bitcast(p, tf.uint16) for p in planes], -1), tf.bfloat16)
-        ],
-        lambda _, incoming: tf.unstack(incoming[0], num=2, axis=-1),
-        list(checked_pair(z)),
-    )
+    (woven,) = _moved_exactly(_weave, _unweave, list(checked_pair(z)))
     return woven
 
 
@@ -58,7 +53,7 @@ def from_interleaved(values: Any) -> Pair:
     tensor = _checked_plane(values, "from_interleaved's argument")
     if not tensor.shape[-1:].is_compatible_with([2]):
         raise ValueError(f"from_interleaved needs a last axis of 2, but got shape {tensor.shape}")
-    return Pair(*tf.unstack(tensor, num=2, axis=-1))
+    return Pair(*_moved_exactly(_unweave, _weave, [tensor]))
 
 
 def to_ml_dtypes(z: Pair) -> np.ndarray:
@@ -77,9 +72,10 @@ def checked_pair(z: Any, name: str = "z") -> Pair:
     return Pair(*checked_planes({f"{name}.real": real, f"{name}.imag": imag}))
 
 
-def checked_planes(planes: Mapping[str, Any]) -> list[tf.Tensor]:
+def checked_planes(planes: Mapping[str, Any], strict: bool = False) -> list[tf.Tensor]:
     """The named values as bfloat16 tensors of one shape."""
-    return require_equal_shapes({name: _checked_plane(x, name) for name, x in planes.items()})
+    tensors = {name: _checked_plane(x, name) for name, x in planes.items()}
+    return require_equal_shapes(tensors, strict)
 
 
 def host_parts(value: Any, name: str) -> list[np.ndarray]:
@@ -99,6 +95,25 @@ def host_parts(value: Any, name: str) -> list[np.ndarray]:
 def is_tensor(value: Any) -> bool:
     """Whether `value` is a tensor or a variable, of TensorFlow or of Keras."""
     return tf.is_tensor(value) or hasattr(value, "__tf_tensor__")
+
+
+def _weave(planes: Tensors) -> Tensors:
+    return [tf.stack(planes, axis=-1)]
+
+
+def _unweave(tensors: Tensors) -> Tensors:
+    return tf.unstack(tensors[0], num=2, axis=-1)
+
+
+def _moved_exactly(move: Move, move_back: Move, tensors: Tensors) -> Tensors:
+    """Moves bits as integers, because XLA moves bfloat16 as float32 and loses NaN payloads."""
+
+    def forward(inputs: Tensors) -> Tensors:
+        return [
+            tf.bitcast(x, tf.bfloat16) for x in move([tf.bitcast(x, tf.uint16) for x in inputs])
+        ]
+
+    return with_rule(forward, lambda _, incoming: move_back(incoming), tensors)
 
 
 def _native_floats(array: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ def bcomplex32_mul(
     """Multiplies four bfloat16 planes of one shape. Nothing is converted or broadcast."""
     with tf.name_scope("bcomplex32_mul"):
         named = {"a_real": a_real, "a_imag": a_imag, "b_real": b_real, "b_imag": b_imag}
-        planes = checked_planes(named)
+        planes = checked_planes(named, strict=True)
         groups = [planes[:2], planes[2:]]
         return Pair(*apply_to_planes(arithmetic.MULTIPLY, groups, tf.bfloat16, broadcasts=False))
 

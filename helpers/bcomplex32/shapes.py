@@ -5,8 +5,11 @@ from collections.abc import Mapping
 import tensorflow as tf
 
 
-def require_equal_shapes(planes: Mapping[str, tf.Tensor]) -> list[tf.Tensor]:
-    """Returns the named planes, guarded so that unequal shapes fail and never broadcast."""
+def require_equal_shapes(planes: Mapping[str, tf.Tensor], strict: bool = False) -> list[tf.Tensor]:
+    """Returns the named planes, guarded so that unequal shapes fail and never broadcast.
+
+    XLA cannot compare sizes that only a run reveals, such as a mask's. `strict` refuses them all.
+    """
     named = list(planes.items())
     for position, (name, plane) in enumerate(named):
         for earlier_name, earlier in named[:position]:
@@ -29,10 +32,10 @@ def require_equal_shapes(planes: Mapping[str, tf.Tensor]) -> list[tf.Tensor]:
         )
         for name, shape in others
     ]
-    # XLA drops Assert, but will not compile a stack of unequal shapes. Empty tensors cost nothing.
+    # XLA drops Assert, but will not join unequal shapes. Empty tensors cost nothing.
     with tf.control_dependencies(assertions):
         empties = [tf.zeros(tf.concat([shape, [0]], 0)) for shape in shapes.values()]
-        guard = tf.stack(empties, name="planes_must_have_equal_shapes")
+        guard = (tf.stack if strict else tf.add_n)(empties, name="planes_must_have_equal_shapes")
     with tf.control_dependencies([*assertions, guard]):
         return [tf.identity(plane) for plane in tensors]
 
