@@ -124,8 +124,7 @@ SPECIAL_POINTS = [
     (bc.abs, -(2.0**-76), -1),
     (lambda z: z * z, 0.125j, -0.25j),
     (bc.sqrt, 1 + 0.5j, 0.4609375 + 0.10888671875j),
-    *((lambda z, n=n: z**n, 0, float(n == 1)) for n in (0, 1, 2, 0.0, 1.0, 2.0, 1.5)),
-    (lambda w: 0.0**w, 2, 0),
+    *((lambda z, n=n: z**n, 0, float(n == 1)) for n in (0, 1, 2)),
 ]
 
 
@@ -142,6 +141,14 @@ def test_gradients_at_special_points(mode):
             np.testing.assert_allclose(
                 values(result), SPECIAL_POINTS[place][2], 1e-7, err_msg=str(place)
             )
+
+
+@every_mode
+def test_gradients_of_real_powers_at_the_origin(mode):
+    zeros, exponents = bc.as_pair(np.zeros(4)), tf.constant([0, 1, 2, 1.5])
+    by_base, by_exponent = run(mode, lambda z, w: gradient(bc.pow, z, w), zeros, exponents)
+    assert values(by_base).tolist() == [0, 1, 0, 0]
+    assert values(by_exponent)[1:].tolist() == [0, 0, 0]
 
 
 @pytest.mark.parametrize("n", [2, 2.0])

@@ -1,7 +1,6 @@
 """The accuracy of values and gradients on a live sample, ours beside the alternatives."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -15,6 +14,7 @@ from ..table import DIFFERENTIABLE, OPERATIONS, UNARY
 from . import accuracy
 from .accuracy import compiled, to_bits, to_pairs
 from .derivatives import DERIVATIVES, pull_back
+from .quiet import warnings_hidden
 from .records import Check, judge
 from .reference import from_bits
 from .samples import random_bits, special_grid, standard_normal
@@ -105,7 +105,7 @@ def gradient_errors(name: str, workload: Workload, seed: int) -> dict[str, np.nd
     stock = gradients(through_complex64(complex64_twin(name)))
     with workload.device.scope():
         results = {"pair": compiled(gradients(operation.function))(incoming, *operands)}
-    with _warnings_hidden():  # TensorFlow's own gradient of sign warns about a cast
+    with warnings_hidden():  # TensorFlow's own gradient of sign warns about a cast
         results["complex64, eager"] = stock(incoming, *operands)
         results["complex64, XLA"] = compiled(stock)(incoming, *operands)
     errors = {}
@@ -135,17 +135,6 @@ def check_derivatives(workload: Workload, seed: int) -> Check:
         f"{len(found)} operations match complex128 at {2 * GRADIENT_SAMPLE_SIZE:,} points each.",
         found,
     )
-
-
-@contextlib.contextmanager
-def _warnings_hidden() -> Iterator[None]:
-    logger = tf.get_logger()
-    level = logger.level
-    logger.setLevel("ERROR")
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 def _exact(value: Any) -> np.ndarray:

@@ -9,6 +9,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 from IPython.display import display
 
+from ..evidence.accuracy import ulp_of
+
 # Okabe and Ito's colour-blind-safe palette. The pair path is blue and the oracle orange throughout.
 BLUE, ORANGE, GREEN, RED, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
 GREY = "#777777"
@@ -72,8 +74,7 @@ def ulp_errors(values: np.ndarray, exact: np.ndarray) -> np.ndarray:
     """Each component's error, in gaps between bf16 values at the exact one. Finite ones only."""
     ours, true = (np.stack([z.real, z.imag]).astype(np.float64) for z in (values, exact))
     usable = np.isfinite(ours) & np.isfinite(true) & (np.abs(true) >= 2.0**-126)
-    _, exponents = np.frexp(true[usable])
-    return np.ldexp(np.abs(ours[usable] - true[usable]), 8 - exponents)
+    return np.abs(ours[usable] - true[usable]) / ulp_of(np.abs(true[usable]))
 
 
 def error_bars(axes: Any, errors: Mapping[str, np.ndarray], colours: list[str]) -> None:

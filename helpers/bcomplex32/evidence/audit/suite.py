@@ -15,6 +15,7 @@ import tensorflow as tf
 from ...convert import as_pair, host_parts, to_complex64
 from ...pair import Pair
 from ...reader import is_complex
+from ..quiet import warnings_hidden
 from ..records import Check, RequestError, Status
 from ..reference import join
 from . import comparisons, fallbacks
@@ -67,7 +68,7 @@ def audit(
             pairs = {name: _for_port(array) for name, array in arrays.items()}
             checks.append(comparisons.check_inputs(arrays, pairs, min_snr))
             if functions:
-                with _quiet():
+                with warnings_hidden():  # of the retracing that an audit is made of
                     checks += _check_port(functions, arrays, pairs, min_snr, skip, seed)
     except UserCodeError as error:
         raise error.with_traceback(None) from None  # its note has the frames that matter
@@ -223,15 +224,3 @@ def _name(value: Any) -> str | None:
     if callable(value):
         return getattr(value, "__name__", type(value).__name__)
     return ", ".join(value)
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """TensorFlow would warn of the retracing that an audit is made of."""
-    logger = tf.get_logger()
-    level = logger.level
-    logger.setLevel("ERROR")
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
