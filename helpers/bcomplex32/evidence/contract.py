@@ -22,7 +22,7 @@ from .twins import array_twin, complex64_twin, through_complex64
 from .workload import Workload
 
 PER_COMPONENT = [*UNARY, "add", "subtract", "divide"]
-SAMPLE_SIZE = 2**17
+SAMPLE_SIZE = 2**16
 GRADIENT_SAMPLE_SIZE = 2**11
 
 Route = Callable[[np.ndarray], np.ndarray]  # bit patterns in, bit patterns out

@@ -30,7 +30,8 @@ ALLOCATORS = {
         "MALLOC_ARENA_MAX": "1",
     },
 }
-_REUSE_MATTERS_FROM = 2**20
+_LARGE = 2**20  # from here on, memory is worth measuring
+_REUSE_UP_TO = 2**22  # beyond, both types are mapped afresh
 
 
 def run_benchmark(device: str, only: str | None, sizes: str | None) -> dict[str, Any]:
@@ -43,7 +44,7 @@ def run_benchmark(device: str, only: str | None, sizes: str | None) -> dict[str,
         reusing = bool(settings)
         if reusing and (platform.libc_ver()[0] != "glibc" or "GPU" in used):
             continue
-        plan = _plan(names, [n for n in counts if n >= _REUSE_MATTERS_FROM or not reusing])
+        plan = _plan(names, [n for n in counts if _LARGE <= n <= _REUSE_UP_TO or not reusing])
         runs[allocator] = list(_measure_apart(plan, device, allocator))
     goals = targets(runs)
     for goal in goals:
@@ -94,4 +95,4 @@ def _measure_apart(plan: list[tuple[str, int]], device: str, allocator: str) -> 
 
 def _measure(name: str, size: int, device: str, footprint: bool) -> Row:
     select_device(device)
-    return benchmark.measure(name, size, footprint=footprint and size >= _REUSE_MATTERS_FROM)
+    return benchmark.measure(name, size, footprint=footprint and size >= _LARGE)
