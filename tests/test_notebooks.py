@@ -99,7 +99,8 @@ def test_nbval_fails_on_one_corrupted_fact_in_each_notebook(tmp_path):
     result = run_module("pytest", *flags, cwd=tmp_path, CUDA_VISIBLE_DEVICES="-1")
     assert result.returncode == 1
     assert set(re.findall(r"^FAILED (\S+ \d+)", result.stdout, re.MULTILINE)) == expected
-    assert result.stdout.count("mismatch 'text/plain'") == len(NOTEBOOKS)
+    failures = result.stdout.partition("short test summary info")[0]  # with CI set, it repeats them
+    assert failures.count("mismatch 'text/plain'") == len(NOTEBOOKS)
 
 
 def plain_papermill(folder, *parameters):

@@ -55,7 +55,7 @@ def test_every_program_replays(bundle, tmp_path, capsys):
     replay.show_speed(record)
     shown = capsys.readouterr().out
     assert shown.count("XLA replay, not TensorFlow on this device: passed") == 2
-    assert shown.count("matmul") == 2
+    assert shown.count("<td>matmul</td>") == 2
 
 
 def test_wrong_bits_a_complex_program_and_lost_rounding_each_fail(bundle, tmp_path):

@@ -54,7 +54,8 @@ def test_the_whole_report_runs_on_the_users_data(report):
     assert run["parameters"]["shape"] == "2,1,3,2,700"
     assert run["checks"]["storage"]["details"]["pair_bytes"] == 4 * 8400
     assert run["checks"]["values"]["details"]["modes"]["xla"]["real"]["finite_nonzero"] == 7800
-    assert set(run["checks"]) <= {check.__name__.removeprefix("check_") for check in suite.CHECKS}
+    in_suite = {check.__name__.removeprefix("check_") for check in suite.CHECKS}
+    assert set(run["checks"]) == in_suite | {"derivatives"}
     for entry in run["notebooks"]:
         notebook = nbformat.read(report / run["folder"] / f"{entry['name']}.ipynb", as_version=4)
         assert not [o for o in cells.outputs_of(notebook) if o.get("name") == "stderr"]
