@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
+from bcomplex32 import compiled
 from bcomplex32.evidence.accuracy import to_pairs
 from bcomplex32.evidence.reference import from_bits, round_to_bits
 from modes import bits, every_mode, in_mode, run, values
@@ -60,6 +61,19 @@ def test_as_pair_rounds_once_beside_every_tie(mode, dtype):
     expected = np.r_[lower + lower % 2, lower, lower + 1, 0x7F80]
     np.testing.assert_array_equal(bits(z), [expected, expected | 0x8000])
     np.testing.assert_array_equal(round_to_bits(around.astype(np.float64)), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_large_array_is_rounded_by_xla_to_the_same_bits(monkeypatch, dtype):
+    # Around each bfloat16 value and each tie, with subnormals and NaN payloads.
+    words = np.arange(2**16, dtype=np.uint32)[:, None] << 16 | np.uint32([0, 1, 0x8000, 0x8001])
+    with np.errstate(invalid="ignore"):
+        large = words.view(np.float32).astype(dtype)
+    monkeypatch.setattr(compiled, "_programs", {})
+    in_pieces = np.concatenate([bits(bc.as_pair(piece)) for piece in np.split(large, 2)], axis=1)
+    assert not compiled._programs
+    np.testing.assert_array_equal(bits(bc.as_pair(large)), in_pieces)
+    assert len(compiled._programs) == 1
 
 
 def test_python_numbers_round_once():

@@ -2,7 +2,8 @@
 
 import tensorflow as tf
 
-from .rules import with_rule
+from . import compiled
+from .rules import Tensors, with_rule
 
 _INFINITY = 0x7F80
 _QUIET_NAN = 0x7FC0
@@ -27,13 +28,17 @@ def round_once(values: tf.Tensor) -> tf.Tensor:
         return values
     if values.dtype != tf.float32:
         values = tf.cast(values, tf.float64)
-    to_bits = _round_float32 if values.dtype == tf.float32 else _round_float64
     (plane,) = with_rule(
-        lambda inputs: [tf.bitcast(tf.cast(to_bits(inputs[0]), tf.uint16), tf.bfloat16)],
+        lambda inputs: [tf.bitcast(compiled.run("round", _rounded_bits, inputs)[0], tf.bfloat16)],
         lambda inputs, incoming: [tf.cast(incoming[0], inputs[0].dtype)],
         [values],
     )
     return plane
+
+
+def _rounded_bits(inputs: Tensors) -> Tensors:
+    to_bits = _round_float32 if inputs[0].dtype == tf.float32 else _round_float64
+    return [tf.cast(to_bits(inputs[0]), tf.uint16)]
 
 
 def _drop_bits(magnitude: tf.Tensor, count: int) -> tf.Tensor:
