@@ -163,3 +163,10 @@ def test_float32_results_skip_the_rounding(name):
     np.testing.assert_allclose(values(result), REFERENCES[name].double(z), rtol=2**-21)
     with pytest.raises(TypeError, match=r"dtype must be tf\.bfloat16 or tf\.float32, not float16"):
         OPERATIONS[name].function(1.0, dtype=tf.float16)
+
+
+def test_an_ulp_is_the_gap_to_the_next_bfloat16_value():
+    grid = from_bits(np.arange(0x7F80, dtype=np.uint16))
+    for size in (grid[:-1], np.nextafter(grid[1:], 0)):
+        np.testing.assert_array_equal(accuracy.ulp_of(size), np.diff(grid))
+    assert accuracy.ulp_of(np.float32(np.inf)) == grid[-1] - grid[-2]

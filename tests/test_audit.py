@@ -9,8 +9,9 @@ import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
-from bcomplex32.evidence.audit import UserCodeError, audit, slices
+from bcomplex32.evidence.audit import UserCodeError, audit, cost, slices
 from bcomplex32.evidence.audit.distance import distance
+from bcomplex32.evidence.audit.program import Results, set_aside
 from bcomplex32.evidence.records import RequestError
 
 RNG = np.random.default_rng(0)
@@ -233,6 +234,27 @@ def test_large_inputs_are_cut_for_graph_mode_if_the_function_allows(monkeypatch,
         512,
     ]
     assert ("slice of 32 elements" in check.summary) == (elements == 32)
+
+
+def test_nothing_is_timed_once_a_check_of_the_port_is_out(monkeypatch):
+    events = []
+    monkeypatch.setattr(cost, "_time", lambda *_: events.append("timed") or {})
+    result = audit(times, times, skip="graph,xla,saved_model", on_check=events.append)
+    first, *rest = result.checks.values()
+    assert events == [first, "timed", *rest]
+    assert first.name == "audit_inputs"
+
+
+def test_results_of_any_dtype_and_shape_come_back_from_disk():
+    tensors = [
+        tf.constant(1.5, tf.bfloat16),
+        tf.constant(X, tf.complex64),
+        tf.zeros([0, 3]),
+        tf.constant([True, False]),
+    ]
+    back = set_aside(Results({"y": tensors}, {}))().outputs["y"]
+    for array, tensor in zip(back, tensors, strict=True):
+        np.testing.assert_array_equal(array, tensor.numpy(), strict=True)
 
 
 def test_an_error_shows_the_users_frames_alone():

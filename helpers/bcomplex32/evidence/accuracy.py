@@ -19,6 +19,7 @@ from .reference import SMALLEST_NORMAL, from_bits, join, round_to_bits, true_val
 INPUT_CLASSES = ("ordinary", "subnormal", "non_finite")
 REQUIRED_SHARE = 0.9999
 _MAY_FLUSH = SMALLEST_NORMAL * (1 + 2**-8)  # the largest size that rounds to 2**-126
+_EXPONENT_BITS = 0x7FF << 52  # of a float64
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ class Tally:
 
 def ulp_of(size: np.ndarray) -> np.ndarray:
     """The spacing of bfloat16 values at this magnitude."""
-    return np.ldexp(1.0, np.frexp(np.clip(size, SMALLEST_NORMAL, 2.0**127))[1] - 8)
+    words = np.clip(size, SMALLEST_NORMAL, 2.0**127, dtype=np.float64).view(np.int64)
+    return (words & _EXPONENT_BITS).view(np.float64) * 2.0**-7
 
 
 def ulp_errors(got: np.ndarray, truth: np.ndarray) -> np.ndarray:

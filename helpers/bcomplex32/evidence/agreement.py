@@ -21,7 +21,8 @@ def differing_bits(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
         return np.ones(theirs.shape, bool)
     unsigned = f"u{ours.itemsize}"
-    return (ours.view(unsigned) != theirs.view(unsigned)) & ~(np.isnan(ours) & np.isnan(theirs))
+    differs = ours.view(unsigned) != theirs.view(unsigned)
+    return differs & ~(np.isnan(ours) & np.isnan(theirs)) if differs.any() else differs
 
 
 def compare_bits(

@@ -17,16 +17,19 @@ class Timing(NamedTuple):
     page_faults: int  # the median for one call
 
 
-def interleaved(calls: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, Timing]:
+def interleaved(
+    calls: Mapping[str, Callable[[], Any]], rounds: int, warm_up: bool = True
+) -> dict[str, Timing]:
     """Times the calls in turn, so that a slow spell of the machine falls on all of them alike.
 
-    Each timed call follows an untimed one of its own. That compiles it, and leaves the caches and
-    the allocator as a loop would, whatever ran before. A call must return only when it is done.
+    With `warm_up`, each timed call follows an untimed one of its own. That compiles it, and leaves
+    the caches and the allocator as a loop would. A call must return only when it is done.
     """
     samples: dict[str, list[tuple[float, int]]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
-            call()
+            if warm_up:
+                call()
             faults, start = _page_faults(), time.perf_counter()
             call()
             samples[name].append((time.perf_counter() - start, _page_faults() - faults))

@@ -12,7 +12,7 @@ from ..agreement import differing_bits
 from ..records import Check, judge
 from ..reference import components
 from .distance import at_least, distance, faults_of
-from .program import Program, Results, Values
+from .program import Program, Results, Values, host_view
 from .slices import elements_of
 from .user_code import describe_error
 
@@ -143,7 +143,7 @@ def _against_eager(
 
 
 def _on_host(parts: list[Any]) -> list[np.ndarray]:
-    arrays = [np.asarray(part.numpy()) for part in parts]
+    arrays = [host_view(part) for part in parts]
     return components(arrays[0]) if len(arrays) == 1 else arrays
 
 

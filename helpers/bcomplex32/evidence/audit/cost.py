@@ -53,7 +53,9 @@ def _time(programs: Mapping[str, Program], mode: str) -> dict[str, Any]:
         # A mode that cannot run has no time. `check_modes` says why.
         with contextlib.suppress(Exception):
             call = _forward_call(program, mode)
-            timings |= interleaved({who: call}, 1)
+            # The audit has run it eagerly already, and a call slow enough to get one round only
+            # gains nothing from warm caches.
+            timings |= interleaved({who: call}, 1, warm_up=mode != "eager")
             calls[who] = call
     a_round = 2 * sum(timing.median for timing in timings.values()) + 1e-6
     rounds = max(1, min(_MAX_ROUNDS, int(_SECONDS_A_MODE / a_round)))

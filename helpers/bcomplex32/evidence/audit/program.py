@@ -92,16 +92,22 @@ def seeded_weights(outputs: Values, seed: int) -> Values:
     return weights
 
 
+def host_view(values: tf.Tensor | np.ndarray) -> np.ndarray:
+    """Spares the copy that `.numpy()` makes, but for a scalar: a bfloat16 one would raise."""
+    return np.asarray(values if isinstance(values, np.ndarray) or values.ndim else values.numpy())
+
+
 def set_aside(results: Results) -> Callable[[], Results]:
-    """Moves results to a temporary file, out of another run's way. Returns the way back."""
+    """Moves results to a temporary file, out of another run's way. They come back as NumPy's."""
     file = tempfile.TemporaryFile()  # noqa: SIM115
     specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, results)
     for tensor in tf.nest.flatten(results):
-        file.write(np.asarray(tensor.numpy()).reshape(-1).view(np.uint8).data)
+        file.write(host_view(tensor).reshape(-1).view(np.uint8).data)
 
-    def read(spec: tf.TensorSpec) -> tf.Tensor:
-        raw = file.read(spec.shape.num_elements() * spec.dtype.size)
-        return tf.constant(np.frombuffer(raw, spec.dtype.as_numpy_dtype).reshape(spec.shape))
+    def read(spec: tf.TensorSpec) -> np.ndarray:
+        raw = np.empty(spec.shape.num_elements() * spec.dtype.size, np.uint8)
+        file.readinto(raw.data)
+        return raw.view(spec.dtype.as_numpy_dtype).reshape(spec.shape)
 
     def take_back() -> Results:
         with file:

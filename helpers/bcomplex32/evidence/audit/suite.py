@@ -42,12 +42,14 @@ def audit(
     skip: Collection[str] = (),
     shape: Sequence[int] = (2, 3, 16),
     seed: int = 0,
+    on_check: Callable[[Check], object] = lambda _: None,
 ) -> Audit:
     """Audits a port to Pairs, a SavedModel or data alone. It runs the code that it is given.
 
     `port` and `reference` are functions or `"FILE.py:FUNCTION"`, and `port` may be a SavedModel's
     folder. `data` is a file or a mapping of names to arrays; without it, each required parameter
-    gets complex noise of `shape`. `skip` takes any of `SKIPPABLE`.
+    gets complex noise of `shape`. `skip` takes any of `SKIPPABLE`. `on_check` gets each check as
+    it is done, and after any but `audit_inputs` nothing more is timed.
     """
     __tracebackhide__ = True
     min_snr, skip = _checked_mark(min_snr), _checked_skip(skip)
@@ -57,7 +59,14 @@ def audit(
     if port is None and data is None:
         raise RequestError("nothing to audit: give FILE.py:FUNCTION, a SavedModel's folder or data")
 
-    checks = [fallbacks.check_saved(Path(str(port)).expanduser())] if is_saved else []
+    checks = {}
+
+    def keep(check: Check) -> None:
+        checks[check.name] = check
+        on_check(check)
+
+    if is_saved:
+        keep(fallbacks.check_saved(Path(str(port)).expanduser()))
     targets = [] if is_saved else [target for target in (port, reference) if target is not None]
     try:
         functions = [t if callable(t) else load_function(os.fspath(t)) for t in targets]
@@ -66,17 +75,18 @@ def audit(
             if not functions and not any(map(is_complex, arrays.values())):
                 raise RequestError(f"data: none of {list(arrays)} is complex, so none is rounded")
             pairs = {name: _for_port(array) for name, array in arrays.items()}
-            checks.append(comparisons.check_inputs(arrays, pairs, min_snr))
+            keep(comparisons.check_inputs(arrays, pairs, min_snr))
             if functions:
                 with warnings_hidden():  # of the retracing that an audit is made of
-                    checks += _check_port(functions, arrays, pairs, min_snr, skip, seed)
+                    for check in _check_port(functions, arrays, pairs, min_snr, skip, seed):
+                        keep(check)
     except UserCodeError as error:
         raise error.with_traceback(None) from None  # its note has the frames that matter
 
     noise = None if is_saved else f"complex noise of shape {tuple(shape)}, seed {seed}"
     names = {"port": _name(port), "reference": _name(reference), "data": _name(data) or noise}
     subject = {**names, "min_snr": min_snr, "skip": skip}
-    return Audit(subject, {check.name: check for check in checks})
+    return Audit(subject, checks)
 
 
 def _check_port(
@@ -105,7 +115,7 @@ def _check_port(
     checks = {kind: _check(kind, "not run", why_not) for kind in comparisons.TITLES}
     if mismatch:
         checks["outputs"] = _check("outputs", "failed", f"Found: {mismatch}.")
-    truths = []
+    take_back = on_rounded = None
     if "reference" in programs and not mismatch:
         reference = programs.pop("reference")
         reference.weights = port.weights
@@ -114,13 +124,13 @@ def _check_port(
         del true
         reference.arguments = {name: _widened(pairs[name]) for name in reference.arguments}
         on_rounded = _run_eagerly(reference, "reference", "not run")[0]
-        truths = [take_back(), on_rounded]
         why_not = "No gradient reaches an input of the reference."
         checks["gradients"] = raised or _check("gradients", "not run", why_not)
-        del reference, on_rounded
+        del reference
     eager, raised = _run_eagerly(port, "port", "failed")
-    if truths:
-        checks |= _compared(port, eager, truths.pop(0), truths.pop(), min_snr)
+    if take_back and on_rounded:
+        checks |= _compared(port, eager, take_back(), on_rounded, min_snr)
+    del on_rounded
     if raised:
         checks["gradients"], small_port.weights = raised, {}
     if "gradients" in skip:
