@@ -4,11 +4,13 @@ It lies outside the package, because importing that loads TensorFlow, whose half
 bury a one-line refusal. `TF_CPP_MIN_LOG_LEVEL=0` brings them back.
 """
 
+import gc
 import os
 
 
 def main() -> int:
     terminal = os.dup(2)
+    gc.disable()  # collecting among TensorFlow's modules takes seconds, and frees next to nothing
     try:
         if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0":
             with open(os.devnull, "w") as nowhere:
@@ -17,4 +19,6 @@ def main() -> int:
     finally:
         os.dup2(terminal, 2)
         os.close(terminal)
+        gc.freeze()
+        gc.enable()
     return cli.main()

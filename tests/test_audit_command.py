@@ -5,10 +5,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import tensorflow as tf
 
-from bcomplex32.evidence.audit import audit
+from bcomplex32.evidence.audit import audit, comparisons
 from bcomplex32.evidence.audit.examples import check_leak_found
 from bcomplex32.report import audit_views, cells, kernel, plots
 
@@ -97,6 +98,21 @@ def test_bad_requests_stop_before_the_notebook(cli, monkeypatch, arguments, caus
     monkeypatch.setattr(kernel, "execute", lambda *_: pytest.fail("a notebook started"))
     status, record, _ = cli("audit", *arguments)
     assert (status, cause in record["error"]) == (2, True)
+
+
+@pytest.mark.any_version
+def test_the_pages_kernel_starts_during_the_audit_and_ends_with_an_interrupt(cli, monkeypatch):
+    kernels = []
+
+    def interrupt(*_):
+        kernels.extend(set(psutil.Process().children()) - before)
+        raise KeyboardInterrupt
+
+    before = set(psutil.Process().children())
+    monkeypatch.setattr(comparisons, "check_modes", interrupt)
+    status, record, _ = cli("audit", "my pört.py:original", "--skip", "graph,xla,timing")
+    assert (status, "interrupted" in record["error"]) == (2, True)
+    assert [process.is_running() for process in kernels] == [False]
 
 
 def test_an_error_shows_the_users_traceback(cli):

@@ -6,7 +6,6 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from ..evidence.audit import Audit, UserCodeError, audit
 from ..evidence.devices import select_device
 from ..evidence.environment import describe_environment, require_tensorflow
 from ..evidence.records import Check
-from .kernel import find_notebooks
+from .kernel import Kernel, find_notebooks
 from .parameters import Parameters
 from .publish import require_room
 from .runner import report_files, write_report
@@ -28,9 +27,7 @@ def run_audit(parameters: Parameters, port: Any, reference: Any, min_snr: Any, s
     if done := os.environ.get(_DONE):
         subject, checks = json.loads(Path(done).read_text(encoding="utf-8"))
         return Audit(subject, {check["name"]: Check(**check) for check in checks})
-    port, reference = (str(target) if target else None for target in (port, reference))
-    data, shape, seed = parameters.data, parameters.shape, parameters.seed
-    return audit(port, reference, data, min_snr=min_snr, skip=skip, shape=shape, seed=seed)
+    return _audit(parameters, port, reference, min_snr=min_snr, skip=skip)
 
 
 def run_command(parameters: Parameters, own: dict[str, Any], out: Path) -> dict[str, Any]:
@@ -40,19 +37,17 @@ def run_command(parameters: Parameters, own: dict[str, Any], out: Path) -> dict[
     notebooks = find_notebooks(["08"])
     files = report_files(notebooks, environment)
     require_room(out, files)
-    try:
-        # The user's code must not print into the line of JSON, or leave us in another folder.
-        with contextlib.redirect_stdout(sys.stderr), contextlib.chdir("."):
-            result = run_audit(parameters, **own)
-    except UserCodeError as error:
-        print(*error.__notes__, file=sys.stderr)
-        raise
-    print(result, file=sys.stderr)
-
-    print("Writing the page ...", file=sys.stderr, flush=True)
-    # The runner would repeat the verdict as if the notebook had broken.
-    with _handed_over(result), contextlib.redirect_stderr(io.StringIO()):
-        evidence = write_report(notebooks, parameters.as_json() | own, environment, out)
+    with tempfile.TemporaryDirectory() as scratch:
+        done = Path(scratch, "checks.json")
+        with Kernel({_DONE: str(done)}) as kernel:
+            result = _audit_aloud(parameters, own, kernel)
+            checks = [check.as_json() for check in result.checks.values()]
+            done.write_text(json.dumps([result.subject, checks]), encoding="utf-8")
+            print("Writing the page ...", file=sys.stderr, flush=True)
+            # The runner would repeat the verdict as if the notebook had broken.
+            with contextlib.redirect_stderr(io.StringIO()):
+                given = parameters.as_json() | own
+                evidence = write_report(notebooks, given, environment, out, kernel)
     page = out / next(name for name in files if name.endswith("08_audit.html"))
     print(f"{result.status}: open {page}", file=sys.stderr)
     record = result.as_json() | {"environment": environment, "page": str(page)}
@@ -61,14 +56,25 @@ def run_command(parameters: Parameters, own: dict[str, Any], out: Path) -> dict[
     return record
 
 
-@contextlib.contextmanager
-def _handed_over(result: Audit) -> Iterator[None]:
-    checks = [check.as_json() for check in result.checks.values()]
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "checks.json")
-        path.write_text(json.dumps([result.subject, checks]), encoding="utf-8")
-        os.environ[_DONE] = str(path)
-        try:
-            yield
-        finally:
-            del os.environ[_DONE]
+def _audit_aloud(parameters: Parameters, own: dict[str, Any], kernel: Kernel) -> Audit:
+    """Prints the verdict or the user's traceback. The page's kernel loads TensorFlow meanwhile."""
+
+    def launch_after_timing(check: Check) -> None:
+        if check.name != "audit_inputs":
+            kernel.launch([f"{__package__}.audit_views", __name__])
+
+    try:
+        # The user's code must not print into the line of JSON, or leave us in another folder.
+        with contextlib.redirect_stdout(sys.stderr), contextlib.chdir("."):
+            result = _audit(parameters, **own, on_check=launch_after_timing)
+    except UserCodeError as error:
+        print(*error.__notes__, file=sys.stderr)
+        raise
+    print(result, file=sys.stderr)
+    return result
+
+
+def _audit(parameters: Parameters, port: Any, reference: Any, **options: Any) -> Audit:
+    port, reference = (str(target) if target else None for target in (port, reference))
+    data, shape, seed = parameters.data, parameters.shape, parameters.seed
+    return audit(port, reference, data, shape=shape, seed=seed, **options)

@@ -1,6 +1,7 @@
 """Finds the notebooks and executes one with papermill, in this very interpreter's environment."""
 
 import logging
+import os
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -12,22 +13,51 @@ import papermill
 from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 from nbclient.exceptions import DeadKernelError
+from nbclient.util import run_sync
 
 from . import cells
 from .parameters import refuse_unknown
 
 _PACKAGE = Path(__file__).resolve().parents[1]
+_OPTIONS = ("--IPKernelApp.capture_fd_output=False", "--HistoryManager.hist_file=:memory:")
+_START_SECONDS = 600  # a kernel answers only after its imports, which a network disk can drag out
 
 
-class _OwnKernel(AsyncKernelManager):
-    """Ignores installed kernelspecs: the one named python3 may hold another TensorFlow."""
+class Kernel(AsyncKernelManager):
+    """Serves one notebook, and dies at the end of its `with` block.
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
+    Its folder and environment are those of the moment it was made, plus `variables`.
+    """
 
-    def start_kernel(self, *_: Any, **options: Any) -> Any:
-        # Python's errors arrive in the cells. What is left here is TensorFlow's C++ log.
-        return super().start_kernel(**options, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
+        # No installed kernelspec: the one named python3 may hold another TensorFlow.
+        super().__init__(
+            kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[])
+        )
+        self._place = {"cwd": os.getcwd(), "env": {**os.environ, **(variables or {})}}
+        self._clients: list[Any] = []
+
+    def launch(self, imports: Sequence[str] = ()) -> None:
+        """Starts the process, unless it runs already. It loads `imports` in the background."""
+        if not self.has_kernel:
+            options = [*_OPTIONS, *(f"--IPKernelApp.exec_lines=__import__({m!r})" for m in imports)]
+            # Python's errors arrive in the cells. What is left here is TensorFlow's C++ log.
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            run_sync(self.start_kernel)(extra_arguments=options, **self._place, **quiet)
+
+    def client(self, **options: Any) -> Any:
+        """papermill leaves its connection open if the kernel is not its own."""
+        self._clients.append(super().client(**options))
+        return self._clients[-1]
+
+    def __enter__(self) -> "Kernel":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.has_kernel:
+            run_sync(self.shutdown_kernel)(now=True)
+        while self._clients:
+            self._clients.pop().stop_channels()
 
 
 def find_notebooks(numbers: Sequence[str] = ()) -> list[Path]:
@@ -40,7 +70,9 @@ def find_notebooks(numbers: Sequence[str] = ()) -> list[Path]:
     return [path for number, path in found.items() if number in wanted or not wanted]
 
 
-def execute(path: Path, parameters: Mapping[str, Any]) -> tuple[nbformat.NotebookNode, str | None]:
+def execute(
+    path: Path, parameters: Mapping[str, Any], kernel: Kernel | None = None
+) -> tuple[nbformat.NotebookNode, str | None]:
     """The executed notebook, as far as it got, and why it failed if it did."""
     for library in ("papermill", "asyncio"):  # both log tracebacks of what we report in a line
         logging.getLogger(library).setLevel(logging.CRITICAL)
@@ -49,20 +81,20 @@ def execute(path: Path, parameters: Mapping[str, Any]) -> tuple[nbformat.Noteboo
         cell.outputs, cell.execution_count = [], None
     died = None
     # papermill reads braces in a path as a template, so it gets none of the user's paths.
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, kernel or Kernel() as manager:
         source, executed = Path(scratch, "source.ipynb"), Path(scratch, "executed.ipynb")
         nbformat.write(notebook, source)
         refuse_unknown(parameters, papermill.inspect_notebook(source))
+        manager.launch()
         try:
             papermill.execute_notebook(
                 source,
                 executed,
                 dict(parameters),
                 kernel_name="python3",
-                kernel_manager_class=_OwnKernel,
+                km=manager,
                 progress_bar=False,
-                extra_arguments=["--IPKernelApp.capture_fd_output=False"],
-                shutdown_kernel="immediate",
+                start_timeout=_START_SECONDS,
             )
         except papermill.PapermillExecutionError:
             pass  # the error is in the notebook

@@ -18,7 +18,11 @@ _INDEX_FILES = ["index.html", "evidence.json"]
 
 
 def write_report(
-    notebooks: Sequence[Path], parameters: Mapping[str, Any], environment: dict[str, Any], out: Path
+    notebooks: Sequence[Path],
+    parameters: Mapping[str, Any],
+    environment: dict[str, Any],
+    out: Path,
+    first_kernel: kernel.Kernel | None = None,
 ) -> dict[str, Any]:
     """Runs each notebook, whatever became of the one before. Returns `evidence.json`'s contents."""
     folder = _folder(environment)
@@ -26,7 +30,8 @@ def write_report(
         executed, entries, checks = [], [], []
         for number, path in enumerate(notebooks, start=1):
             _progress(f"[{number}/{len(notebooks)}] {folder} {path.stem} ... ", end="")
-            notebook, entry, emitted = _run_notebook(path, parameters)
+            notebook, entry, emitted = _run_notebook(path, parameters, first_kernel)
+            first_kernel = None
             _progress(f"{entry['status']} ({entry['seconds']:.0f} s)")
             if entry["error"]:
                 _progress(f"      {entry['error'][:300]}")
@@ -78,10 +83,10 @@ def _run_files(folder: str, names: list[str]) -> list[str]:
 
 
 def _run_notebook(
-    path: Path, parameters: Mapping[str, Any]
+    path: Path, parameters: Mapping[str, Any], ready: kernel.Kernel | None
 ) -> tuple[nbformat.NotebookNode, dict[str, Any], list[Check]]:
     started = time.monotonic()
-    notebook, error = kernel.execute(path, parameters)
+    notebook, error = kernel.execute(path, parameters, ready)
     checks = [Check(**check) for record in cells.records_of(notebook) for check in record["checks"]]
     status = verdict(check.status for check in checks)
     if error and not error.startswith(cells.Inconclusive.__name__):
