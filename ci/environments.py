@@ -1,6 +1,6 @@
 """The version matrix, and one environment per version built from the lock file.
 
-Like every script in this folder, it needs only Python's standard library.
+Like the scripts that build on it, it needs only Python's standard library.
 """
 
 import os
