@@ -307,6 +307,17 @@ def test_a_saved_model_is_scanned_and_never_run(tmp_path, with_lines):
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_saved_fft_is_found_although_saving_drops_its_default_dtype(tmp_path):
+    def smooth(x):
+        return tf.signal.irfft(tf.signal.rfft(x))  # here
+
+    module = tf.Module()
+    module.smooth = tf.function(smooth, input_signature=[tf.TensorSpec([4, 32])])
+    options = tf.saved_model.SaveOptions(save_debug_info=True)
+    tf.saved_model.save(module, str(tmp_path), module.smooth, options)
+    assert f"{marked_line(smooth)}: complex64 in IRFFT, RFFT" in str(audit(tmp_path))
+
+
 def test_files_in_two_folders_each_get_their_own_neighbours(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.path", list(sys.path))
     for folder, factor in {"new": 2, "old": 3}.items():

@@ -1,8 +1,11 @@
 """Finds complex dtypes and ops in a GraphDef, and complex types in HLO text."""
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+import tensorflow as tf
 
 COMPLEX_OPS = frozenset(
     ["Complex", "ComplexAbs", "Conj", "ConjugateTranspose", "Real", "Imag", "Angle"]
@@ -38,7 +41,7 @@ def scan_graphdef(graph_def: Any) -> list[Finding]:
     """Every node and function signature that has a complex dtype or is a complex op."""
     findings = []
     for function, node in graph_nodes(graph_def):
-        dtypes = _complex_dtypes(node)
+        dtypes = _complex_dtypes(node, *_implied(node))
         if dtypes or node.op in COMPLEX_OPS:
             findings.append(Finding(function, node.name, node.op, dtypes))
     for function in graph_def.library.function:
@@ -58,8 +61,24 @@ def count_hlo_types(hlo: str) -> dict[str, int]:
     return {name: tokens.count(name) for name in HLO_TYPES}
 
 
-def _complex_dtypes(message: Any) -> tuple[str, ...]:
-    return tuple(sorted({name for name in _dtype_names(message) if "COMPLEX" in name}))
+def _implied(node: Any) -> list[Any]:
+    """What its op fixes, and the defaults that a SavedModel leaves out, such as an FFT's dtype."""
+    if (op := _definition(node.op)) is None:
+        return []
+    defaults = [attr.default_value for attr in op.attr if attr.name not in node.attr]
+    return [*op.input_arg, *op.output_arg, *defaults]
+
+
+@functools.cache
+def _definition(op: str) -> Any:
+    try:
+        return tf.Graph().op_def_for_type(op)
+    except tf.errors.NotFoundError:  # a call by a function's name, or a custom op
+        return None
+
+
+def _complex_dtypes(*messages: Any) -> tuple[str, ...]:
+    return tuple(sorted({n for each in messages for n in _dtype_names(each) if "COMPLEX" in n}))
 
 
 def _dtype_names(message: Any) -> Iterator[str]:
