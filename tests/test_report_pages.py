@@ -102,7 +102,7 @@ def test_a_hidden_fallback_turns_the_report_red(cli, tmp_path, monkeypatch):
     assert (status, run["checks"]["graphdef"]["status"]) == (1, "failed")
     assert "04_graphdef_and_hlo ... failed" in stderr
     page = (tmp_path / "out" / run["folder"] / "04_graphdef_and_hlo.html").read_text()
-    assert "This notebook failed." in page
+    assert 'class="answer failed"' in page and "Where it stopped" not in page
     assert "the pair path has complex nodes" in page
 
 

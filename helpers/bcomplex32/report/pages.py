@@ -37,7 +37,11 @@ def notebook_page(notebook: NotebookNode, entry: dict[str, Any], run: dict[str, 
 
     # Everything between the question and its answer is set-up, which the page folds away.
     answered = next((i for i, cell in enumerate(notebook.cells) if _has_answer(cell)), None)
+    # A failed check also ends the notebook with an error, which only repeats the answer.
+    reason = (entry["error"] or "").partition(": ")[2]
+    is_verdict = any(reason.startswith(f"[{name}] ") for name in entry["checks"])
     return _TEMPLATES.get_template("notebook.html").render(
+        broke_off=entry["error"] and not is_verdict,
         cells=notebook.cells,
         answered=answered,
         entry=entry,
