@@ -71,6 +71,50 @@ def test_a_sound_port_with_nests_real_arguments_and_a_variable():
     assert [len(cost["seconds"][mode]) for mode in ("eager", "graph", "xla")] == [2, 2, 2]
 
 
+@pytest.mark.parametrize("from_file", [True, False])
+def test_scalars_are_python_values_in_every_mode(tmp_path, from_file):
+    def port(x, gain, *, start=0, flip=False):
+        assert (type(gain), start, flip) == (float, 16, True)
+        return bc.fft(x[:, start:]) * gain
+
+    def reference(x, gain, start):
+        return tf.signal.fft(x[:, start:]) * gain
+
+    data = {"x": X, "gain": 0.5, "start": 16, "flip": True}
+    np.savez(tmp_path / "in.npz", **data)
+    audit(port, reference, tmp_path / "in.npz" if from_file else data, skip=SCANS).require()
+
+
+@pytest.mark.parametrize("data", [None, {"arr_0": X}, {"x": X}, {"signal": X}])
+def test_a_lone_array_goes_to_parameters_of_two_names(data):
+    result = audit(lambda x: x * 2, lambda signal, g=2: signal * g, data, skip=EAGER).require()
+    assert result.checks["audit_gradients"].status == "passed"
+
+
+def test_a_failure_says_which_function_alone_got_an_array():
+    result = audit(lambda x, g=2: x * g, lambda x, gain=2: x * gain, {"x": X, "g": 3}, skip=EAGER)
+    assert result.checks["audit_outputs"].summary.endswith("Only the port has a parameter for g.")
+
+
+@pytest.mark.parametrize(("wrong", "passes"), [(0, True), (1, True), (2, False), (5000, False)])
+def test_integers_are_judged_by_how_many_differ(wrong, passes):
+    data = {"labels": np.full(5000, 10**6), "error": np.int64(np.arange(5000) < wrong)}
+    result = audit(lambda labels, error: labels + error, lambda labels: labels, data, skip=EAGER)
+    check = result.checks["audit_outputs"]
+    assert check.details["arrays"]["output"]["differing"] == wrong
+    assert (check.status == "passed") == passes
+
+
+def test_a_keras_layer_that_casts_its_pair_is_told_the_remedy():
+    class Layer(tf.keras.layers.Layer):
+        def call(self, z):
+            return bc.abs2(z)
+
+    with pytest.raises(UserCodeError, match="autocast=False") as error:
+        audit(Layer())
+    assert "\x1b" not in "".join([str(error.value), *error.value.__notes__])
+
+
 def test_the_decibels_are_those_that_numpy_gives():
     arrays = audit(times, times, {"x": X, "h": H}, skip=EAGER).checks["audit_outputs"].details
     x, h = (bc.as_pair(z).numpy().astype(complex) for z in (X, H))
@@ -186,6 +230,25 @@ def test_a_mode_that_cannot_run_is_a_finding():
     assert audit(eager_only, data={"x": X}, skip=EAGER).passed
 
 
+def test_a_mode_that_only_cannot_run_backward_says_so():
+    def port(x):
+        @tf.custom_gradient
+        def same(y):
+            return y, lambda g: g * float(g.numpy().any())
+
+        return same(x.real)
+
+    summary = audit(port, data={"x": X}, skip=f"xla,{SCANS}").checks["audit_modes"].summary
+    assert "graph mode cannot run backward" in summary and "skip gradients" in summary
+
+
+def test_a_port_with_a_branch_passes_in_every_mode():
+    def port(x):
+        return tf.cond(tf.reduce_max(x.real) > 1, lambda: -x, lambda: x)
+
+    audit(port, data={"x": X}, skip="timing").require()
+
+
 def test_the_audit_adds_nothing_that_xla_would_refuse():
     audit(lambda x: x[x.real > 0], data={"x": X}, skip=f"gradients,{SCANS}").require()
 
@@ -265,7 +328,8 @@ def test_an_error_shows_the_users_frames_alone():
         UserCodeError, match=f"the port raised ValueError at .*{marked_line(port)}"
     ) as e:
         audit(port)
-    (note,) = e.value.__notes__
+    note, about_data = e.value.__notes__
+    assert "no data given" in about_data
     assert "x + x[..., :3]" in note
     assert note.count("File ") == 1
 
@@ -334,7 +398,9 @@ def test_files_in_two_folders_each_get_their_own_neighbours(tmp_path, monkeypatc
     [
         ({}, "nothing to audit"),
         ({"reference": times, "data": {"x": X}}, "needs a port"),
-        ({"port": times, "data": {"x": X, "g": H}}, "no array named 'h'"),
+        ({"port": times, "data": {"x": X, "g": H}}, "no array named 'h'.* the port has"),
+        ({"port": times, "reference": lambda x, g: x, "data": {"x": X, "h": H}}, "reference has"),
+        ({"port": "model/saved_model.pb"}, "name its folder"),
         ({"port": times, "data": {"x": X[:0], "h": H}}, "is empty"),
         ({"port": lambda x: None}, "returns no tensor"),
         ({"port": lambda x: object()}, "output has type object"),

@@ -28,6 +28,9 @@ def broken(x):
 
 def helper(x):
     raise KeyError("oops")
+
+class Model:
+    pass
 """
 
 
@@ -86,6 +89,7 @@ def test_papermill_drives_the_notebook():
         (["my pört.py:leaky", "--reference", ""], "is empty"),
         (["my pört.py:leaky", "--min-snr", "high"], "not a number of decibels"),
         (["my pört.py:leaky", "--data", "in put.npy", "--shape", "3"], "leave it out"),
+        (["my pört.py:Model"], "is a class: make an instance"),
         (["typo.py:f"], "loading typo.py raised SyntaxError"),
         (["exits.py:f"], "raised SystemExit at exits.py:1"),
         (["empty"], "holds no saved_model.pb"),

@@ -155,5 +155,8 @@ def _checked_plane(value: Any, name: str) -> tf.Tensor:
     dtype = getattr(value, "dtype", None)
     found = getattr(dtype, "name", type(value).__name__)
     if found != "bfloat16":
-        raise TypeError(f"{name} must be bfloat16, not {found}: round it with bc.as_pair")
+        remedy = "round it with bc.as_pair"
+        if found == "float32" and name.endswith(".real"):  # Keras casts the Pair that a layer gets
+            remedy += ", or give a Keras layer autocast=False"
+        raise TypeError(f"{name} must be bfloat16, not {found}: {remedy}")
     return value if tf.is_tensor(value) else tf.constant(np.asarray(value))

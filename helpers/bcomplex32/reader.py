@@ -153,7 +153,7 @@ def _keys_of(name: str, offered: dict[str, list[str]]) -> list[str]:
     if len(keys) == 3:
         raise DataError(
             f"it holds {name} and also {keys[0]} and {keys[1]}: set plane_keys=join to take the "
-            f"two planes, or plane_keys=separate to take {name}",
+            f"two planes, or plane_keys=separate to keep all three apart",
             "plane_keys=join",
         )
     return keys

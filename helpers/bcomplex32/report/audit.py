@@ -68,7 +68,7 @@ def _audit_aloud(parameters: Parameters, own: dict[str, Any], kernel: Kernel) ->
         with contextlib.redirect_stdout(sys.stderr), contextlib.chdir("."):
             result = _audit(parameters, **own, on_check=launch_after_timing)
     except UserCodeError as error:
-        print(*error.__notes__, file=sys.stderr)
+        print(*error.__notes__, sep="\n", file=sys.stderr)
         raise
     print(result, file=sys.stderr)
     return result

@@ -1,5 +1,6 @@
 """Compares numbers: inputs with their rounding, port with reference, mode with mode."""
 
+import contextlib
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -11,6 +12,7 @@ from ...convert import host_parts
 from ..agreement import differing_bits
 from ..records import Check, judge
 from ..reference import components
+from .calls import Call
 from .distance import at_least, distance, faults_of
 from .program import Program, Results, Values, host_view
 from .slices import elements_of
@@ -27,7 +29,7 @@ def check_inputs(arrays: Mapping[str, np.ndarray], rounded: Values, min_snr: flo
     """What rounding to bfloat16 does to each complex array, and to no other."""
     measured, faults = {}, []
     for name, array in arrays.items():
-        if len(rounded[name]) == 2:
+        if len(rounded.get(name, [])) == 2:
             found = distance(_on_host(rounded[name]), host_parts(array, name))
             sizes = {"bytes": array.nbytes, "pair_bytes": 4 * array.size}
             measured[name] = {"dtype": array.dtype.name, "shape": array.shape} | sizes | found
@@ -75,6 +77,17 @@ def mismatch(ours: Values, theirs: Values, them: str) -> str | None:
     return None
 
 
+def with_unshared(check: Check, port: Call, reference: Call) -> Check:
+    """Adds to a failure that the two functions were not given the same, if so."""
+    notes = [
+        f" Only the {who} has a parameter for {', '.join(own)}."
+        for who, one, other in [("port", port, reference), ("reference", reference, port)]
+        if (own := [name for name in one.takes if name not in other.takes])
+    ]
+    is_failed = check.status == "failed"
+    return replace(check, summary="".join([check.summary, *notes])) if is_failed else check
+
+
 def check_modes(
     port: Program, eager: Results, small: Program, skip: Collection[str], min_snr: float
 ) -> Check:
@@ -94,9 +107,7 @@ def check_modes(
             found, wrong = _against_eager(program.run(mode), expected, label, min_snr)
         except Exception as error:
             found = {"error": describe_error(error)}
-            wrong = [
-                f"{label} mode cannot run ({found['error']}); skip {mode} if you do not use it"
-            ]
+            wrong = [_cannot_run(program, mode, found["error"])]
         modes[mode] = {"status": "failed" if wrong else "passed"} | found
         faults += wrong
     title, details = "Every mode agrees", {"modes": modes}
@@ -110,6 +121,16 @@ def check_modes(
     if small is not port:
         success += f" Without XLA it ran on a slice of {elements_of(small):,} elements."
     return judge("audit_modes", title, faults, success, details)
+
+
+def _cannot_run(program: Program, mode: str, error: str) -> str:
+    """Tells a mode that cannot run at all from one that only cannot be differentiated."""
+    fault, remedy = "cannot run", f"skip {mode} if you do not use it"
+    if program.weights:
+        with contextlib.suppress(Exception):
+            replace(program, weights={}).run(mode)
+            fault, remedy = "cannot run backward", "skip gradients if you need none"
+    return f"{MODES[mode]} mode {fault} ({error}); {remedy}"
 
 
 def _against_eager(

@@ -25,6 +25,8 @@ def distance(got: Parts, truth: Parts, with_ulps: bool = True) -> dict[str, Any]
 
     `flushed` counts components that are zero or subnormal where the true one is not zero, and
     `left_out` those whose true value is not finite. Ulps are those of an element's larger part.
+    Integers may be labels, where near is no better than far: their `snr_db` is the ratio of all
+    components to those `differing`.
     """
     flat = [[part.reshape(-1) for part in parts] for parts in (got, truth)]
     size, count = flat[0][0].size, max(len(got), len(truth))
@@ -54,6 +56,9 @@ def distance(got: Parts, truth: Parts, with_ulps: bool = True) -> dict[str, Any]
 
     found: dict[str, Any] = {name: int(counts[name]) for name in COUNTS}
     found |= {"components": size * count, "snr_db": _decibels(signal, noise, found["flushed"])}
+    if all(part.dtype.kind in "biu" for part in (*got, *truth)):
+        found["differing"] = differing = int(np.count_nonzero(got[0] != truth[0]))
+        found["snr_db"] = _decibels(size, differing, 0) if differing else found["snr_db"]
     if with_ulps:
         share = counts["within_own_ulp"] / max(size * count - counts["left_out"], 1)
         found |= {"worst_ulps": worst, "bands": bands.tolist(), "within_own_ulp": float(share)}
@@ -68,7 +73,10 @@ def faults_of(name: str, found: dict[str, Any], min_snr: float) -> list[str]:
         if found[key]
     ]
     if found["snr_db"] is not None and not found["snr_db"] >= min_snr:
-        faults.append(f"{name} has {found['snr_db']:.1f} dB, under the mark of {min_snr:g}")
+        fault = f"{name} has {found['snr_db']:.1f} dB, under the mark of {min_snr:g}"
+        if "differing" in found:
+            fault += f", as {found['differing']:,} of its {found['components']:,} integers differ"
+        faults.append(fault)
     return faults
 
 

@@ -1,6 +1,5 @@
 """Finds an array for each parameter of the user's functions."""
 
-import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,6 +12,7 @@ from ...pair import Pair
 from ...reader import is_complex
 from ..arrays import read_data
 from ..records import RequestError
+from .calls import is_setting, parameters_of, required_of
 
 MAX_ELEMENTS = 2**26
 
@@ -20,40 +20,39 @@ Data = str | os.PathLike[str] | Mapping[str, Any]
 Arrays = dict[str, np.ndarray]
 
 
-def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """The named parameters. A Keras layer has them on `call`."""
-    signature = inspect.signature(getattr(function, "call", function))
-    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-    return {name: p for name, p in signature.parameters.items() if p.kind not in variadic}
-
-
 def inputs_for(
     functions: Sequence[Callable[..., Any]], data: Data | None, shape: Sequence[int], seed: int
 ) -> Arrays:
     """The arrays that the functions name, or all if there is no function. No data: seeded noise."""
-    parameters = [p for function in functions for p in parameters_of(function).values()]
-    named = list(dict.fromkeys(p.name for p in parameters))
-    needed = list(dict.fromkeys(p.name for p in parameters if p.default is p.empty))
+    named = list(dict.fromkeys(name for function in functions for name in parameters_of(function)))
+    needed = list(dict.fromkeys(name for function in functions for name in required_of(function)))
+    is_lone = all(len(required_of(function)) == 1 for function in functions)
     if data is None:
-        rng = np.random.default_rng(seed)
-        noise = (rng.standard_normal((*shape, 2), np.float32).view(np.complex64) for _ in needed)
-        return {name: values[..., 0] for name, values in zip(needed, noise, strict=True)}
+        names, rng = needed[:1] if is_lone else needed, np.random.default_rng(seed)
+        noise = (rng.standard_normal((*shape, 2), np.float32).view(np.complex64) for _ in names)
+        return {name: values[..., 0] for name, values in zip(names, noise, strict=True)}
 
     renamed = {}
 
     def choose(offered: list[str]) -> list[str]:
         if not functions:
             return offered
-        if len(offered) == len(needed) == 1 and offered[0] not in named:
+        if is_lone and len(offered) == 1 and (offered[0] in needed or offered[0] not in named):
             renamed[offered[0]] = needed[0]  # a .npy file names nothing
             return offered
+        # A file offers `x` for its two planes, and still gives them one by one.
+        suffixes = [""] if isinstance(data, Mapping) else ["", "_real", "_imag"]
+        available = {name + suffix for name in offered for suffix in suffixes}
+        for who, function in zip(("port", "reference"), functions, strict=False):
+            if missing := [name for name in required_of(function) if name not in available]:
+                raise RequestError(
+                    f"data: no array named {missing[0]!r} among {offered}, but the {who} has a "
+                    "parameter of that name"
+                )
         return [name for name in named if name in needed or name in offered]
 
     if isinstance(data, Mapping):
-        chosen = choose(list(data))
-        if missing := [name for name in chosen if name not in data]:
-            raise RequestError(f"data: no array named {missing[0]!r} among {list(data)}")
-        arrays = {name: _on_host(name, data[name]) for name in chosen}
+        arrays = {name: _on_host(name, data[name]) for name in choose(list(data))}
     else:
         arrays = read_data(data, choose, MAX_ELEMENTS)
     if functions and not arrays:
@@ -66,6 +65,7 @@ def inputs_for(
 
 def _on_host(name: str, value: Any) -> np.ndarray:
     array = np.asarray(value.numpy() if isinstance(value, Pair | tf.Tensor) else value)
-    if not (array.dtype.kind in "biuf" or array.dtype == ml_dtypes.bfloat16 or is_complex(array)):
+    is_real = array.dtype.kind in "biuf" or array.dtype == ml_dtypes.bfloat16
+    if not (is_real or is_complex(array) or is_setting(array)):
         raise RequestError(f"data: {name} has dtype {array.dtype}, not one of numbers")
     return array.astype(array.dtype.newbyteorder("="), copy=False)

@@ -14,7 +14,7 @@ from ...convert import checked_pair, is_tensor
 from ...pair import Pair, is_pair
 from ...precision import widen
 from ..records import RequestError
-from .inputs import parameters_of
+from .calls import Call
 
 # By name, the tensors that hold each value: a Pair's two planes, or one tensor of any dtype.
 Values = dict[str, list[tf.Tensor]]
@@ -30,7 +30,7 @@ class Results(NamedTuple):
 class Program:
     """`weights` flow back into the outputs. With none, it runs forward only."""
 
-    function: Callable[..., Any]
+    call: Call
     arguments: Values
     weights: Values = field(default_factory=dict)
 
@@ -40,12 +40,7 @@ class Program:
     def forward(self, arguments: Values) -> Values:
         """Calls the function, and names the leaves of what it returns."""
         given = {k: Pair(*parts) if parts[1:] else parts[0] for k, parts in arguments.items()}
-        leading = []  # by position while it can be, as Keras layers and `def f(x, /)` require
-        for name, parameter in parameters_of(self.function).items():
-            if name not in given or parameter.kind is parameter.KEYWORD_ONLY:
-                break
-            leading.append(given.pop(name))
-        return dict(_leaves("output", self.function(*leading, **given)))
+        return dict(_leaves("output", self.call(given)))
 
     def run(self, mode: str) -> Results:
         """Forward and backward in eager, graph, xla or saved_model mode."""

@@ -24,7 +24,7 @@ def sliced(programs: Mapping[str, Program], seed: int) -> dict[str, Program]:
     factor = 2 ** math.ceil(math.log2(max(math.prod(shape) / MAX_UNFUSED_ELEMENTS, 1)))
     for length in dict.fromkeys(n for n in shape if n >= factor > 1):
         cut = {
-            who: Program(program.function, _cut(program.arguments, length, length // factor))
+            who: Program(program.call, _cut(program.arguments, length, length // factor))
             for who, program in programs.items()
         }
         try:

@@ -28,6 +28,7 @@ _FRAMEWORKS = (
 )
 _INSTALLED = ("/site-packages/", "/dist-packages/")
 _QUOTED_FRAME = re.compile(r'File "(.+)", line (\d+).*')
+_COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*m")  # Keras puts them in its messages
 
 Frame = tuple[str, int]
 
@@ -45,6 +46,8 @@ class UserCodeError(RequestError):
 def load_function(target: str) -> Callable[..., Any]:
     """Runs the file of `FILE.py:FUNCTION` as a module, and returns the function."""
     file, colon, name = target.rpartition(":")
+    if Path(target).name.startswith("saved_model.pb"):
+        raise RequestError(f"{target!r} is part of a SavedModel: name its folder")
     if not colon or not all(part.isidentifier() for part in name.split(".")):
         raise RequestError(f"{target!r} names no function: write FILE.py:FUNCTION")
     path = Path(file).expanduser().resolve()
@@ -57,6 +60,8 @@ def load_function(target: str) -> Callable[..., Any]:
     if not callable(found):
         own = [n for n, x in vars(module).items() if _module_of(x) == module.__name__]
         raise RequestError(f"{file!r} has no function {name!r}: it defines {own}")
+    if isinstance(found, type):
+        raise RequestError(f"{target!r} is a class: make an instance in that file, and name that")
     return found
 
 
@@ -76,7 +81,7 @@ def blamed_on(what: str) -> Iterator[None]:
 def describe_error(error: BaseException) -> str:
     """The error in one line, with the user's line if it has one."""
     frames = [(f.filename, f.lineno or 0) for f in traceback.extract_tb(error.__traceback__)]
-    text = str(getattr(error, "message", None) or error)
+    text = _COLOUR_CODES.sub("", str(getattr(error, "message", None) or error))
     # An op that fails in a graph has the stack that made it in its message, around the cause.
     quoted = [(_whole_path(file), int(line)) for file, line in _QUOTED_FRAME.findall(text)]
     own = [frame for frame in frames if not _is_audit(frame[0])]
@@ -84,7 +89,7 @@ def describe_error(error: BaseException) -> str:
     text = re.split("The op is created at|tf2xla conversion failed", text)[0]
     cause = " ".join(_QUOTED_FRAME.sub("", text).split())
     cause = cause if len(cause) <= 400 else f"{cause[:250]} ... {cause[-150:]}"
-    return f"{type(error).__name__}{f' at {source}' if source else ''}: {cause}"
+    return f"{type(error).__name__}{f' at {source}' if source else ''}: {cause}".removesuffix(": ")
 
 
 def user_traceback(error: BaseException) -> str:
@@ -94,7 +99,7 @@ def user_traceback(error: BaseException) -> str:
     while link:
         link.stack[:] = [frame for frame in link.stack if _rank(frame.filename)]
         link = link.__cause__ or link.__context__
-    return "".join(whole.format()).rstrip()
+    return _COLOUR_CODES.sub("", "".join(whole.format())).rstrip()
 
 
 def innermost_source(frames: Sequence[Frame]) -> str | None:
