@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
+from bcomplex32.rules import with_rule
 from modes import bits, in_mode, run, values
 
 Z = [0.5 + 0.25j, -0.75j]
@@ -65,6 +66,17 @@ def test_the_other_branch_with_an_unknown_length(mode):
     z = -bc.as_pair(Z)
     found = slope_in(mode, branch, z, 1, dynamic=True)
     np.testing.assert_array_equal(bits(found), bits(slope(bc.exp)(z)))
+
+
+def test_saving_leaves_the_rule_alone():
+    statuses = []
+
+    def rule(inputs, incoming):
+        statuses.append(tf.__internal__.autograph.control_status_ctx().status.name)
+        return incoming
+
+    in_mode("saved_model", lambda x: with_rule(list, rule, [x]), tf.ones(2))
+    assert set(statuses) == {"DISABLED"}  # AutoGraph would take seconds over a real one
 
 
 def test_forward_mode_through_a_loop_in_a_graph():

@@ -43,6 +43,7 @@ def _marked(forward: Forward, rule: Rule, inputs: Tensors) -> list[tf.Tensor]:
     name = f"Bcomplex32Rule-{uuid.uuid4().hex}"
 
     @tf.RegisterGradient(name)
+    @tf.autograph.experimental.do_not_convert  # or saving spends seconds rewriting the formulas
     def gradient(op: tf.Operation | None, *incoming: tf.Tensor) -> list[tf.Tensor | None]:
         given = inputs if op is None else op.inputs[count:]  # there is no op while it is saved
         return [*[None] * count, *_pull(rule, given, incoming[:count])]
