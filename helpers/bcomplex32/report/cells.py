@@ -1,13 +1,12 @@
 """Reads a notebook: its title, its records, how it ended. Strips what changes with each run."""
 
-import re
 from typing import Any
 
 from nbformat import NotebookNode
 
-RECORDS_KEY = "bcomplex32"  # in a display's metadata, which nbval does not compare
+from ..evidence.quiet import without_colour
 
-_COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+RECORDS_KEY = "bcomplex32"  # in a display's metadata, which nbval does not compare
 
 
 class Inconclusive(AssertionError):
@@ -43,11 +42,6 @@ def failure_of(notebook: NotebookNode) -> str | None:
     if any(cell.execution_count is None for cell in code_cells(notebook)):
         return "It stopped before its last cell."
     return None if records_of(notebook) else "It gave no answer."
-
-
-def without_colour(text: str) -> str:
-    """Terminal output as plain text."""
-    return _COLOUR_CODES.sub("", text)
 
 
 def normalise(notebook: NotebookNode) -> None:

@@ -12,7 +12,8 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
-from .cells import RECORDS_KEY, without_colour
+from ..evidence.quiet import without_colour
+from .cells import RECORDS_KEY
 
 
 def index_page(evidence: dict[str, Any]) -> str:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..quiet import without_colour
 from ..records import RequestError
 
 _AUDIT = Path(__file__).parent
@@ -28,7 +29,6 @@ _FRAMEWORKS = (
 )
 _INSTALLED = ("/site-packages/", "/dist-packages/")
 _QUOTED_FRAME = re.compile(r'File "(.+)", line (\d+).*')
-_COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*m")  # Keras puts them in its messages
 
 Frame = tuple[str, int]
 
@@ -81,7 +81,7 @@ def blamed_on(what: str) -> Iterator[None]:
 def describe_error(error: BaseException) -> str:
     """The error in one line, with the user's line if it has one."""
     frames = [(f.filename, f.lineno or 0) for f in traceback.extract_tb(error.__traceback__)]
-    text = _COLOUR_CODES.sub("", str(getattr(error, "message", None) or error))
+    text = without_colour(str(getattr(error, "message", None) or error))
     # An op that fails in a graph has the stack that made it in its message, around the cause.
     quoted = [(_whole_path(file), int(line)) for file, line in _QUOTED_FRAME.findall(text)]
     own = [frame for frame in frames if not _is_audit(frame[0])]
@@ -99,7 +99,7 @@ def user_traceback(error: BaseException) -> str:
     while link:
         link.stack[:] = [frame for frame in link.stack if _rank(frame.filename)]
         link = link.__cause__ or link.__context__
-    return _COLOUR_CODES.sub("", "".join(whole.format())).rstrip()
+    return without_colour("".join(whole.format())).rstrip()
 
 
 def innermost_source(frames: Sequence[Frame]) -> str | None:
