@@ -91,6 +91,10 @@ def test_a_lone_array_goes_to_parameters_of_two_names(data):
     assert result.checks["audit_gradients"].status == "passed"
 
 
+def test_a_lone_array_goes_to_a_parameter_that_only_the_port_requires():
+    audit(lambda x: x * 2, lambda x=None: x * 2, {"arr_0": X}, skip=EAGER).require()
+
+
 def test_a_failure_says_which_function_alone_got_an_array():
     result = audit(lambda x, g=2: x * g, lambda x, gain=2: x * gain, {"x": X, "g": 3}, skip=EAGER)
     assert result.checks["audit_outputs"].summary.endswith("Only the port has a parameter for g.")

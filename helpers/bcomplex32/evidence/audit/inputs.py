@@ -26,7 +26,7 @@ def inputs_for(
     """The arrays that the functions name, or all if there is no function. No data: seeded noise."""
     named = list(dict.fromkeys(name for function in functions for name in parameters_of(function)))
     needed = list(dict.fromkeys(name for function in functions for name in required_of(function)))
-    is_lone = all(len(required_of(function)) == 1 for function in functions)
+    is_lone = len(needed) == 1 or all(len(required_of(f)) == 1 for f in functions)
     if data is None:
         names, rng = needed[:1] if is_lone else needed, np.random.default_rng(seed)
         noise = (rng.standard_normal((*shape, 2), np.float32).view(np.complex64) for _ in names)
