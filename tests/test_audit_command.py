@@ -70,6 +70,7 @@ def test_data_alone_passes(cli):
     assert (status, list(record["checks"])) == (0, ["audit_inputs"])
     assert stderr.startswith("PASSED")
     assert Path("audit-report/index.html").is_file()
+    assert "shape=" not in Path("audit-report/index.html").read_text()
 
 
 @pytest.mark.any_version

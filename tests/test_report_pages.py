@@ -52,6 +52,7 @@ def browser():
 def test_the_whole_report_runs_on_the_users_data(report):
     (run,) = json.loads((report / "evidence.json").read_text())["runs"]
     assert run["parameters"]["shape"] == "2,1,3,2,700"
+    assert "shape=2,1,3,2,700" in (report / "index.html").read_text()
     assert run["checks"]["storage"]["details"]["pair_bytes"] == 4 * 8400
     assert run["checks"]["values"]["details"]["modes"]["xla"]["real"]["finite_nonzero"] == 7800
     in_suite = {check.__name__.removeprefix("check_") for check in suite.CHECKS}
