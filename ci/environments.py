@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENTS = ROOT / ".envs"
 
 # Each version's dependency group in pyproject.toml. The committed outputs are the last one's.
-GROUPS = {"2.20": "tf220", "2.21": "tf221"}
+GROUPS = {"2.20": "tf220", "2.21": "tf221", "2.22": "tf222"}
 NEWEST = list(GROUPS)[-1]
 
 UV_REQUIREMENT = "uv==0.13.*"
