@@ -3,6 +3,7 @@
 Its other methods are bound in `_elementwise/operators.py`, `_protocols.py` and `refusals.py`.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,15 +93,30 @@ def is_plane(value: Any) -> bool:
     return tf.is_tensor(value) and value.dtype == tf.bfloat16
 
 
-def is_pair(value: Any) -> bool:
-    """Whether `value` is a Pair or stands for one.
+def is_named_pair(value: Any) -> bool:
+    """Whether `value` is a Pair, or the named tuple that a SavedModel returns in its place."""
+    return getattr(value, "_fields", None) == Pair._fields
 
-    A reloaded Keras model passes a list, and a SavedModel that was loaded before this package
-    returns another named tuple with the same fields.
-    """
-    if getattr(value, "_fields", None) == Pair._fields:
+
+def is_pair(value: Any) -> bool:
+    """Whether an operation takes `value` for a Pair. A reloaded Keras model passes a list."""
+    if is_named_pair(value):
         return True
     return isinstance(value, list | tuple) and len(value) == 2 and all(map(is_plane, value))
+
+
+def refuse_ambiguous_lists(nest: Any, who: str) -> None:
+    """Raises at a list of two bfloat16 tensors of one shape, anywhere in a function's arguments."""
+    if isinstance(nest, list) and is_pair(nest):
+        first, second = nest
+        if tf.TensorShape(first.shape).is_compatible_with(second.shape):
+            raise TypeError(
+                f"{who}: a list of two bfloat16 tensors is ambiguous. Pass bc.as_pair of it if it "
+                "is one complex value, or a tuple if it is two real tensors"
+            )
+    if isinstance(nest, Mapping | list | tuple):
+        for item in nest.values() if isinstance(nest, Mapping) else nest:
+            refuse_ambiguous_lists(item, who)
 
 
 def holds_values(z: Pair) -> bool:

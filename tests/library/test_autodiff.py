@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -83,6 +84,22 @@ def test_each_argument_gets_its_own_gradient_and_unused_ones_zeros():
     assert values(nest["w"]).tolist() == [4, 1] and count is None
 
 
+@pytest.mark.parametrize("convention", ["wirtinger", "jax"])
+@pytest.mark.parametrize("make", [tuple, namedtuple("Gains", "left right")._make])
+def test_two_real_tensors_stay_real(make, convention):
+    xs = make(tf.constant([[1, 2], [10, 20]], tf.bfloat16))
+    (result,) = gradient(lambda xs: xs[0] * xs[1], xs, convention=convention)
+    assert type(result) is type(xs)
+    assert [values(part).tolist() for part in result] == [[10, 20], [1, 2]]
+    assert values(bc.jvp(lambda xs: xs[0] * xs[1], [xs], [xs])[1]).tolist() == [20, 80]
+
+
+def test_lists_that_cannot_be_a_pair_are_taken():
+    ((by_vector, by_scalar),) = gradient(lambda xs: xs[0] * xs[1], [Z.real, Z.imag[0]])
+    assert values(by_vector).tolist() == [4, 4] and values(by_scalar) == 2.25
+    assert values(bc.jvp(tf.add, list(Z), list(Z))[1]).tolist() == [7, 0.25]
+
+
 @pytest.mark.parametrize(
     "loss", [lambda z: z[0], lambda z: bc.to_complex64(z)[0], bc.abs, lambda z: 1.0]
 )
@@ -100,6 +117,15 @@ def test_a_loss_must_be_one_real_number(loss):
         (lambda: bc.jvp(bc.exp, [Z], []), "1 primals but 0 tangents"),
         (lambda: bc.jvp(bc.exp, [Z], [Z[:1]]), r"tangent has shape \(1,\), but its primal \(2,\)"),
         (lambda: bc.jvp(bc.exp, [Z.real], [Z]), "needs a real tangent"),
+        (lambda: bc.value_and_grad(total)(list(Z)), r"ambiguous\. Pass bc\.as_pair"),
+        (lambda: bc.value_and_grad(total)({"x": (1, list(Z))}), "ambiguous"),
+        (lambda: bc.jvp(bc.exp, [list(Z)], [list(Z)]), r"ambiguous\. Pass bc\.as_pair"),
+        (lambda: bc.value_and_grad(total)(VALUES), r"complex128.*bc\.as_pair"),
+        (lambda: bc.value_and_grad(total)(VALUES[0]), r"complex128.*bc\.as_pair"),
+        (lambda: bc.value_and_grad(total)(tf.constant(VALUES)), r"complex128.*bc\.as_pair"),
+        (lambda: bc.jvp(bc.exp, [VALUES], [Z]), r"complex128.*bc\.as_pair"),
+        (lambda: bc.jvp(bc.exp, [Z], [VALUES]), r"complex128.*bc\.as_pair"),
+        (lambda: bc.jvp(bc.exp, [Z], [tf.constant(VALUES)]), r"complex128.*bc\.as_pair"),
     ],
 )
 def test_bad_requests_name_their_cause(call, message):

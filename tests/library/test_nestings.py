@@ -206,11 +206,6 @@ def test_the_origin_sends_back_zero_whatever_arrives(mode):
     assert not any(values(gradient).any() for gradient in others)
 
 
-def test_two_planes_in_a_list_follow_the_convention():
-    (gradient,) = bc.value_and_grad(bc.abs2, "jax")(list(bc.as_pair(1 + 2j)))[1]
-    assert complex(bc.as_pair(gradient)) == 2 - 4j
-
-
 ROWS = tf.constant([[1, 2], [0.5, -1]])
 
 

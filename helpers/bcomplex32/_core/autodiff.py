@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..pair import Pair, is_pair
+from ..pair import Pair, is_named_pair, is_pair, refuse_ambiguous_lists
 from . import internals
 from .convert import as_pair, checked_pair, is_tensor
 from .operands import operand_planes
@@ -50,13 +50,15 @@ def value_and_grad(
         raise ValueError(f"convention must be one of {list(CONVENTIONS)}, not {convention!r}")
 
     def wrapped(*args: Any, **kwargs: Any) -> tuple[tf.Tensor, tuple[Any, ...]]:
+        refuse_ambiguous_lists(args, "value_and_grad")
         inputs = _map_leaves(_copied, args)
         sources = _float_tensors(inputs)
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(sources)
             loss = _checked_loss(fn(*inputs, **kwargs))
         gradients = _with_float_tensors(inputs, _gradients(tape, [loss], sources, None))
-        return loss, tuple(_in_convention(convention, gradient) for gradient in gradients)
+        convert = CONVENTIONS[convention]
+        return loss, _map_leaves(lambda g: convert(g) if isinstance(g, Pair) else g, gradients)
 
     internals.name_after(wrapped, fn)
     return wrapped
@@ -86,6 +88,7 @@ def jvp(fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any])
             raise TypeError(f"jvp: {name} must be a list or tuple with one item per argument")
     if len(primals) != len(tangents):
         raise ValueError(f"jvp got {len(primals)} primals but {len(tangents)} tangents")
+    refuse_ambiguous_lists(tuple(primals), "jvp")
     inputs = _map_leaves(_copied, tuple(primals))
     sources = _float_tensors(inputs)
     directions = _float_tensors(_map_leaves(_tangent_like, inputs, tuple(tangents)))
@@ -106,7 +109,7 @@ def jvp(fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any])
 
 def _map_leaves(function: Callable[..., Any], structure: Any, *others: Any) -> Any:
     """Like `tf.nest.map_structure`, but a Pair, also a reloaded one, is a single leaf."""
-    if _is_named_pair(structure) or not tf.nest.is_nested(structure):
+    if is_named_pair(structure) or not tf.nest.is_nested(structure):
         return function(structure, *others)
     if isinstance(structure, Mapping):
         items = [[part[key] for part in (structure, *others)] for key in structure]
@@ -118,34 +121,13 @@ def _map_leaves(function: Callable[..., Any], structure: Any, *others: Any) -> A
     return internals.sequence_like(structure, mapped)
 
 
-def _in_convention(convention: str, gradient: Any) -> Any:
-    """Converts each complex gradient in a nest: a Pair, or a list or tuple that stands for one."""
-    if isinstance(gradient, Mapping):
-        return {key: _in_convention(convention, part) for key, part in gradient.items()}
-    if not tf.nest.is_nested(gradient):
-        return gradient
-    parts = [_in_convention(convention, part) for part in gradient]
-    named_otherwise = getattr(gradient, "_fields", Pair._fields) != Pair._fields
-    if (
-        is_pair(gradient)
-        and not named_otherwise
-        and parts[0].shape.is_compatible_with(parts[1].shape)
-    ):
-        parts = list(CONVENTIONS[convention](Pair(*parts)))
-    return internals.sequence_like(gradient, parts)
-
-
-def _is_named_pair(value: Any) -> bool:
-    return hasattr(value, "_fields") and is_pair(value)
-
-
 def _copied(value: Any) -> Any:
     """A copy of each tensor, so that one that is passed twice gets two separate gradients."""
     if isinstance(value, float | complex | np.ndarray | np.inexact):
         if np.iscomplexobj(value):
-            return as_pair(value)
+            return _as_pair_unless_double(value)
         return tf.constant(value)
-    if _is_named_pair(value):
+    if is_named_pair(value):
         return Pair(*map(tf.identity, checked_pair(value)))
     if not is_tensor(value):
         return value
@@ -155,11 +137,20 @@ def _copied(value: Any) -> Any:
     return tf.identity(tensor)
 
 
+def _as_pair_unless_double(value: Any) -> Pair:
+    if getattr(value, "dtype", None) == "complex128":
+        raise TypeError(
+            "A complex128 value would lose all but 8 bits in a Pair. Round it with bc.as_pair "
+            "if that is enough, or else differentiate it with a tf.GradientTape"
+        )
+    return as_pair(value)
+
+
 def _tangent_like(primal: Any, tangent: Any) -> Any:
     if isinstance(primal, Pair):
-        tangent = as_pair(tangent)
+        tangent = _as_pair_unless_double(tangent)
     elif _float_tensors(primal):
-        if _is_named_pair(tangent) or len(operand_planes(tangent, "jvp: a tangent")) == 2:
+        if is_named_pair(tangent) or len(operand_planes(tangent, "jvp: a tangent")) == 2:
             raise TypeError("jvp: a real primal needs a real tangent, but it is complex")
         tangent = tf.convert_to_tensor(tangent, dtype_hint=primal.dtype)
         is_bf16 = primal.dtype == tf.bfloat16
