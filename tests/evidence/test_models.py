@@ -6,6 +6,7 @@ import tensorflow as tf
 from bcomplex32._porting import rules
 from bcomplex32._porting.planes import conj
 from bcomplex32.evidence.models import MODELS, porting
+from bcomplex32.evidence.models.nets import NETS
 
 OPTIONS = [("eager", {}), ("xla", {}), ("xla", {"keep": "fft", "recompute": True})]
 
@@ -37,3 +38,15 @@ def test_a_wrong_rule_fails_the_check(monkeypatch, workload, op, rule, fault):
     monkeypatch.setitem(rules.RULE_OF, op, rule)
     check = porting.check_ported_models(workload.device, 0)
     assert check.status == "failed" and fault in check.summary
+
+
+@pytest.mark.any_version
+@pytest.mark.parametrize("name", NETS)
+def test_a_net_runs_each_block_once_and_trains_every_weight(name):
+    net, called = NETS[name].build(2), []
+    counting = net.with_each_block(lambda block: lambda *x: called.append(block) or block(*x))
+    with tf.GradientTape() as tape:
+        loss = counting.loss(*map(tf.constant, net.examples(1)))
+    assert called == list(net.blocks)
+    assert set(map(id, tape.watched_variables())) == set(map(id, net.trainable_variables))
+    assert all(tf.norm(found) > 0 for found in tape.gradient(loss, net.trainable_variables))

@@ -1,12 +1,15 @@
 """What the complex64 models have in common: examples, a loss and a training step."""
 
+import copy
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
 
 import bcomplex32 as bc
+
+Block = Callable[..., tf.Tensor]
 
 
 class Model(tf.Module):
@@ -38,6 +41,23 @@ class Model(tf.Module):
                 weight.assign_sub(rate * tf.sign(gradient))
             losses.append(float(loss))
         return losses
+
+
+class Net(Model):
+    """A model that spends its time in a list of `blocks`."""
+
+    blocks: list[Block]
+
+    def __call__(self, hidden: tf.Tensor, *context: tf.Tensor) -> tf.Tensor:
+        for block in self.blocks:
+            hidden = block(hidden, *context)
+        return hidden
+
+    def with_each_block(self, wrap: Callable[[Block], Block]) -> Self:
+        """The same net and weights, as it is after someone has wrapped each block by hand."""
+        other = copy.copy(self)
+        other.blocks = [wrap(block) for block in self.blocks]
+        return other
 
 
 def complex_noise(rng: np.random.Generator, *shape: int) -> np.ndarray:

@@ -11,7 +11,7 @@ import bcomplex32 as bc
 
 from ..models import MODELS
 from ..models.chains import CHAINS
-from ..models.layers import DenseLayer, SpectralLayer
+from ..models.nets import NETS
 from ..numerics.twins import off_the_pair_path
 
 FULL_SIZE = 2**24  # elements of a chain's input. A smaller size shrinks every batch in proportion.
@@ -19,8 +19,7 @@ KEEP = ("fft", "linalg")
 DEPTH = 8
 
 _BATCHES = {"neural_operator": 128, "speech_mask": 64, "equaliser": 256, "reconstruction": 32}
-# The layer, its width, and the batch.
-_NETS = {"spectral_net": (SpectralLayer, 1024, 1024), "dense_net": (DenseLayer, 256, 4096)}
+_NETS = ("spectral_net", "dense_net")
 KINDS = dict.fromkeys(CHAINS, "chain")
 KINDS |= dict.fromkeys(MODELS, "model") | dict.fromkeys(_NETS, "net")
 
@@ -89,11 +88,11 @@ def _model(name: str, size: int) -> StepTask:
 
 
 def _net(name: str, size: int) -> StepTask:
-    kind, width, batch = _NETS[name]
-    layers = [kind(seed, width) for seed in range(DEPTH)]
+    net = NETS[name].build(DEPTH)
+    layers, shape = net.blocks, [_shrunk(NETS[name].batch, size), *net.example]
 
     def stacked(wrap: Callable[..., Any]) -> Loss:
-        wrapped = [wrap(layer.__call__) for layer in layers]
+        wrapped = [wrap(layer) for layer in layers]
         return lambda z: _power(functools.reduce(lambda z, layer: layer(z), wrapped, z))
 
     plain = stacked(lambda layer: layer)
@@ -103,8 +102,7 @@ def _net(name: str, size: int) -> StepTask:
         "cast": _cast(plain),
         "port_recompute": stacked(bc.port(keep="fft", recompute=True)),
     }
-    weights = [weight for layer in layers for weight in layer.trainable_variables]
-    return StepTask(losses, functools.partial(_noise, 1, [_shrunk(batch, size), width]), 1, weights)
+    return StepTask(losses, functools.partial(_noise, 1, shape), 1, net.trainable_variables)
 
 
 def _power(z: Any) -> tf.Tensor:
