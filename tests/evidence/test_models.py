@@ -4,7 +4,6 @@ import pytest
 import tensorflow as tf
 
 from bcomplex32._porting import rules
-from bcomplex32._porting.planes import conj
 from bcomplex32.evidence.models import MODELS, porting
 from bcomplex32.evidence.models.nets import NETS
 
@@ -31,7 +30,7 @@ def through_complex64(node, a, b):
 
 @pytest.mark.parametrize(
     ("op", "rule", "fault"),
-    [("Sub", lambda _, a, b: conj(a), " dB"), ("Mul", through_complex64, "has complex nodes")],
+    [("Sub", lambda _, a, b: a.conj(), " dB"), ("Mul", through_complex64, "has complex nodes")],
 )
 def test_a_wrong_rule_fails_the_check(monkeypatch, workload, op, rule, fault):
     monkeypatch.setattr(porting, "MODELS", {"equaliser": MODELS["equaliser"]})

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._core import accumulate
+from .._core import accumulate, algebra
 from .._core.operands import Planes, operand_planes
 from .._core.precision import narrow, widen_for_product
 from .._core.shapes import require_broadcastable, require_equal_shapes
@@ -184,19 +184,7 @@ def _contract(
     b: Planes,
     is_long: bool = False,
 ) -> Planes:
-    """Extends a real bilinear product to complex operands. A long one is computed in float64.
-
-    Three products could do for four, but they mix the planes: the imaginary part of
-    `(1 + 2**-30 j) * (1 + 2**-30 j)` would be lost in the rounding of the real part.
-    """
+    """Extends a real bilinear product to complex operands. A long one is computed in float64."""
     if is_long or a[0].dtype != b[0].dtype:
         a, b = ([tf.cast(plane, tf.float64) for plane in planes] for planes in (a, b))
-    real = product(a[0], b[0])
-    if len(a) == len(b) == 2:
-        real -= product(a[1], b[1])
-        imag = product(a[0], b[1]) + product(a[1], b[0])
-    elif len(a) == len(b) == 1:
-        imag = tf.zeros_like(real)
-    else:
-        imag = product(a[-1], b[-1])
-    return [tf.cast(real, tf.float32), tf.cast(imag, tf.float32)]
+    return [tf.cast(plane, tf.float32) for plane in algebra.product(a, b, product).tensors()]

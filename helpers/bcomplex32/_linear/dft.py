@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._core import compiled, gpus, internals
+from .._core.algebra import product
 from .._core.operands import Planes
 from .._core.precision import widen_for_product
 from .._core.rules import with_rule
@@ -122,8 +123,7 @@ def _matrix(n: int, sign: int, power: float) -> np.ndarray:
 
 
 def _times(matrix: np.ndarray, planes: Planes) -> Planes:
-    real, imag = ([_product(part, x) for x in planes] for part in (matrix.real, matrix.imag))
-    return [real[0] - imag[1], real[1] + imag[0]] if planes[1:] else [real[0], imag[0]]
+    return product((matrix.real, matrix.imag), planes, _product)
 
 
 def _product(matrix: np.ndarray, plane: tf.Tensor) -> tf.Tensor:

@@ -9,6 +9,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
+from .._core.algebra import product
 from .._core.barriers import stored
 from .._core.operands import Planes
 from .._core.precision import widen_for_product
@@ -65,7 +66,7 @@ def _untangled(planes: Planes, sign: int, scale: float) -> Planes:
     mirror_x, mirror_y = tf.reverse(x, [1]), tf.reverse(y, [1])
     h = x.shape[1] - 1
     cos, sin = _unit_roots(tf.range(h + 1)[:, None], 2 * h, x.dtype)
-    odd = _multiply([x - mirror_x, y + mirror_y], [-sin, sign * cos])
+    odd = product([x - mirror_x, y + mirror_y], [-sin, sign * cos])
     return [x + mirror_x + odd[0], y - mirror_y + odd[1]]
 
 
@@ -80,7 +81,7 @@ def _stockham(planes: Planes, sign: int, power: float) -> Planes:
         planes = [tf.reshape(plane, [radix, outer, done, rest, inner]) for plane in planes]
         if rest > 1:
             steps = tf.range(radix)[:, None, None, None, None] * tf.range(rest)[:, None]
-            planes = _multiply(planes, _unit_roots(sign * steps, radix * rest, planes[0].dtype))
+            planes = product(planes, _unit_roots(sign * steps, radix * rest, planes[0].dtype))
         planes = [tf.transpose(plane, [1, 0, 2, 3, 4]) for plane in planes]
         done *= radix
     return [tf.reshape(plane, [outer, n, inner]) for plane in planes]
@@ -123,23 +124,17 @@ def _bluestein(planes: Planes, sign: int, power: float) -> Planes:
     index = tf.range(length, dtype=tf.int64)
     kernel = _stockham(chirp(tf.minimum(index, length - index), -sign), FORWARD, 0.0)
     weights = chirp(index[:n], sign)
-    weighted = _multiply(planes, [weight * n**-power for weight in weights])
+    weighted = product(planes, [weight * n**-power for weight in weights])
     # Unitary both ways, so that nothing on the way is much larger than the result's norm.
     spectrum = _stockham([resize(plane, 1, length) for plane in weighted], FORWARD, 0.5)
-    convolved = _stockham(_multiply(spectrum, kernel), INVERSE, 0.5)
-    return _multiply([plane[:, :n] for plane in convolved], weights)
+    convolved = _stockham(product(spectrum, kernel), INVERSE, 0.5)
+    return product([plane[:, :n] for plane in convolved], weights)
 
 
 def _unit_roots(steps: tf.Tensor, n: int, dtype: tf.DType) -> Planes:
     """`exp(2 pi i steps / n)`. A table for 2^20 points would add 8 MiB to each graph."""
     angles = tf.cast(steps, dtype) * (math.tau / n)
     return tf.cos(angles), tf.sin(angles)
-
-
-def _multiply(z: Planes, w: Planes) -> Planes:
-    if len(z) == 1:
-        return z[0] * w[0], z[0] * w[1]
-    return z[0] * w[0] - z[1] * w[1], z[0] * w[1] + z[1] * w[0]
 
 
 def _radices(n: int) -> list[int]:

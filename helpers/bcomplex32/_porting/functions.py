@@ -9,19 +9,8 @@ whose gradient needs no second division.
 
 import tensorflow as tf
 
-from .planes import (
-    Complex,
-    at_origin,
-    conj,
-    is_zero,
-    multiply,
-    negative,
-    scale,
-    shift,
-    subtract,
-    swap,
-    where,
-)
+from .._core.algebra import Complex, abs2, by_squaring, is_zero, where
+from .planes import add, swap
 from .trigonometry import atan2, cos_sin
 
 # For each dtype of a plane: the integers of its width, its exponent's bits, and its usable range.
@@ -44,11 +33,6 @@ def _scales(z: Complex) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.bitcast(exponent ^ mask, x.dtype), tf.bitcast(exponent, x.dtype) * 0.5
 
 
-def abs2(z: Complex) -> tf.Tensor:
-    first, *rest = (tf.square(plane) for plane in z if not is_zero(plane))
-    return sum(rest, first)
-
-
 def _sign_of(plane: tf.Tensor) -> tf.Tensor:
     """A constant 1 or -1, by the sign bit, which -0 has too."""
     integers = _FORMATS[plane.dtype][0]
@@ -66,19 +50,19 @@ def _safe_square(z: Complex) -> tuple[tf.Tensor, tf.Tensor]:
 
 def abs(z: Complex) -> tf.Tensor:
     down, up = _scales(z)
-    origin, square = _safe_square(scale(z, down))
+    origin, square = _safe_square(z * down)
     return tf.where(origin, tf.zeros_like(square), tf.sqrt(square) * up)
 
 
 def sign(z: Complex) -> Complex:
-    unit = scale(z, _scales(z)[0])
+    unit = z * _scales(z)[0]
     origin, square = _safe_square(unit)
-    return where(origin, 0.0, scale(unit, tf.math.rsqrt(square)))
+    return where(origin, 0.0, unit * tf.math.rsqrt(square))
 
 
 def angle(z: Complex) -> tf.Tensor:
-    x, y = scale(z, _scales(z)[0]).tensors()
-    x, y = where(at_origin(z), Complex(_sign_of(x), tf.stop_gradient(y)), Complex(x, y))
+    x, y = (z * _scales(z)[0]).tensors()
+    x, y = where(z.at_origin(), Complex(_sign_of(x), tf.stop_gradient(y)), Complex(x, y))
     return atan2(y, x)
 
 
@@ -86,16 +70,16 @@ def reciprocal(z: Complex) -> Complex:
     if is_zero(z.y):
         return Complex(tf.math.reciprocal(z.x), -z.y)
     down = _scales(z)[0]
-    unit = scale(z, down)
-    return scale(conj(unit), down * tf.math.reciprocal(abs2(unit)))
+    unit = z * down
+    return unit.conj() * (down * tf.math.reciprocal(abs2(unit)))
 
 
 def divide(a: Complex, b: Complex) -> Complex:
-    return multiply(a, reciprocal(b))
+    return a * reciprocal(b)
 
 
 def divide_no_nan(a: Complex, b: Complex) -> Complex:
-    origin = at_origin(b)
+    origin = b.at_origin()
     return where(origin, 0.0, divide(a, where(origin, 1.0, b)))
 
 
@@ -103,7 +87,7 @@ def exp(z: Complex) -> Complex:
     if is_zero(z.y):
         return Complex(tf.exp(z.x), z.y)
     turn = Complex(*cos_sin(z.y))
-    return turn if is_zero(z.x) else scale(turn, tf.exp(z.x))
+    return turn if is_zero(z.x) else turn * tf.exp(z.x)
 
 
 def expm1(z: Complex) -> Complex:
@@ -123,13 +107,13 @@ def log1p(z: Complex) -> Complex:
     x, y = z = z.tensors()
     is_far = tf.maximum(tf.abs(x), tf.abs(y)) > 0.5
     x, y = where(is_far, 0.0, z)
-    far = log(shift(z, 1.0))
+    far = log(z + 1.0)
     return Complex(tf.where(is_far, far.x, tf.math.log1p(x * (2 + x) + y * y) * 0.5), far.y)
 
 
 def sqrt(z: Complex) -> Complex:
     """The larger part is `sqrt((|x| + |z|) / 2)`, which cannot cancel. Their product is y / 2."""
-    origin = at_origin(z)
+    origin = z.at_origin()
     x, y = z = where(origin, Complex(tf.ones_like(z.any_plane), z.y), z)
     left, side = x < 0, _sign_of(y)
     large = tf.sqrt(tf.where(left, -x, x) * 0.5 + abs(z) * 0.5)
@@ -141,24 +125,16 @@ def sqrt(z: Complex) -> Complex:
 
 def power(z: Complex, w: Complex) -> Complex:
     """At the origin it is 1 for w = 0, z itself for w = 1, and otherwise 0."""
-    origin = at_origin(z)
-    there = where(
-        at_origin(w), 1.0, scale(z, tf.cast(at_origin(shift(w, -1.0)), z.any_plane.dtype))
-    )
-    return where(origin, there, exp(multiply(w, log(where(origin, 1.0, z)))))
+    origin = z.at_origin()
+    there = where(w.at_origin(), 1.0, z * tf.cast((w + -1.0).at_origin(), z.any_plane.dtype))
+    return where(origin, there, exp(w * log(where(origin, 1.0, z))))
 
 
 def integer_power(z: Complex, n: int) -> Complex:
     """By squaring, which is quicker than `power`, and has every derivative at the origin."""
     if n == 0:
         return Complex(tf.ones_like(z.any_plane), 0.0)
-    if n < 0:
-        return integer_power(reciprocal(z), -n)
-    result = z
-    for digit in f"{n:b}"[1:]:
-        result = multiply(result, result)
-        result = multiply(result, z) if digit == "1" else result
-    return result
+    return by_squaring(z, n) if n > 0 else by_squaring(reciprocal(z), -n)
 
 
 def sinh(z: Complex) -> Complex:
@@ -178,33 +154,33 @@ def tanh(z: Complex) -> Complex:
     x, y = z.tensors()
     t, (cos, sin) = tf.tanh(x), cos_sin(y)
     inverse = tf.math.reciprocal(abs2(Complex(cos, t * sin)))
-    return scale(Complex(t, sin * cos * (1 - t * t)), inverse)
+    return Complex(t, sin * cos * (1 - t * t)) * inverse
 
 
 def sigmoid(z: Complex) -> Complex:
     """`1 / (1 + e**-z)` on the right and `e**z / (1 + e**z)` on the left, so nothing overflows."""
     right = z.tensors().x >= 0
-    small = exp(where(right, negative(z), z))
-    return divide(where(right, 1.0, small), shift(small, 1.0))
+    small = exp(where(right, -z, z))
+    return divide(where(right, 1.0, small), small + 1.0)
 
 
 # The inverses are Kahan's ("Branch cuts for complex elementary functions"): each cut is a root's.
 def asin(z: Complex) -> Complex:
-    below, above = sqrt(shift(negative(z), 1.0)), sqrt(shift(z, 1.0))
-    real = angle(Complex(multiply(below, above).x, z.x))
-    return Complex(real, tf.asinh(multiply(conj(below), above).y))
+    below, above = sqrt(-z + 1.0), sqrt(z + 1.0)
+    real = angle(Complex((below * above).x, z.x))
+    return Complex(real, tf.asinh((below.conj() * above).y))
 
 
 def acos(z: Complex) -> Complex:
-    below, above = sqrt(shift(negative(z), 1.0)), sqrt(shift(z, 1.0))
+    below, above = sqrt(-z + 1.0), sqrt(z + 1.0)
     real = 2 * angle(Complex(above.x, below.x))
-    return Complex(real, tf.asinh(multiply(conj(above), below).y))
+    return Complex(real, tf.asinh((above.conj() * below).y))
 
 
 def acosh(z: Complex) -> Complex:
     """`i acos z` above the real axis, and `-i acos z` below it."""
-    return scale(conj(swap(negative(acos(z)))), _sign_of(z.tensors().y))
+    return swap(-acos(z)).conj() * _sign_of(z.tensors().y)
 
 
 def atanh(z: Complex) -> Complex:
-    return scale(subtract(log1p(z), log1p(negative(z))), 0.5)
+    return add(log1p(z), -log1p(-z)) * 0.5

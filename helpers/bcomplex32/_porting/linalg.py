@@ -8,7 +8,7 @@ all that they know, so a right-hand side or a result is only those.
 import tensorflow as tf
 
 from .functions import reciprocal
-from .planes import Complex, conj, multiply
+from .planes import Complex
 
 
 def solve(matrix: Complex, rhs: Complex, adjoint: bool) -> Complex:
@@ -30,11 +30,11 @@ def triangular_solve(matrix: Complex, rhs: Complex, lower: bool, adjoint: bool) 
     band = (-1, 0) if lower else (0, -1)
     matrix = Complex(*(tf.linalg.band_part(plane, *band) for plane in matrix.tensors()))
     if adjoint:
-        matrix, lower = conj(Complex(*map(tf.linalg.matrix_transpose, matrix))), not lower
+        matrix, lower = Complex(*map(tf.linalg.matrix_transpose, matrix)).conj(), not lower
     factors = reciprocal(Complex(*(tf.linalg.diag_part(plane)[..., None] for plane in matrix)))
-    x, y = multiply(matrix, factors)
+    x, y = matrix * factors
     unit = _blocks(Complex(_with_diagonal(x, 1), _with_diagonal(y, 0)))
-    return _from_columns(tf.linalg.triangular_solve(unit, _columns(multiply(rhs, factors)), lower))
+    return _from_columns(tf.linalg.triangular_solve(unit, _columns(rhs * factors), lower))
 
 
 def _with_diagonal(plane: tf.Tensor, value: int) -> tf.Tensor:

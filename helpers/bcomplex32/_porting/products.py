@@ -6,9 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from .._core import algebra
 from .._core.barriers import compiles_for_cpu
 from .node import Node
-from .planes import Complex, conj, is_zero, multiply
+from .planes import Complex, is_zero
 
 _TINY = 8**3  # multiplications for one pair of matrices
 
@@ -19,16 +20,16 @@ def product(node: Node, a: Complex, b: Complex) -> Complex:
     """The op's own flags transpose the planes. An adjoint conjugates them too."""
     is_batched = node.op.type.startswith("Batch")
     if is_batched:
-        a, b = conj(a) if node["adj_x"] else a, conj(b) if node["adj_y"] else b
+        a, b = a.conj() if node["adj_x"] else a, b.conj() if node["adj_y"] else b
     labels = _labels_if_tiny(node)
     if labels and compiles_for_cpu():
-        return multiply(a, b, functools.partial(_elementwise, labels))
+        return algebra.product(a, b, functools.partial(_elementwise, labels))
     if labels and is_batched and not any(map(is_zero, [*a, *b])):
         # Two products serve for four, with a's planes stacked along its rows.
         rows = tf.concat(a, -1 if node["adj_x"] else -2)
         (xx, yx), (xy, yy) = (tf.split(node.copy(rows, plane)[0], 2, -2) for plane in b)
         return Complex(xx - yy, xy + yx)
-    return multiply(a, b, lambda p, q: node.copy(p, q)[0])
+    return algebra.product(a, b, lambda p, q: node.copy(p, q)[0])
 
 
 def _labels_if_tiny(node: Node) -> list[Labels] | None:

@@ -10,12 +10,13 @@ import numpy as np
 import tensorflow as tf
 
 from .._core import internals
+from .._core.algebra import where
 from .._linear import dft
 from . import control_flow, linalg
 from . import functions as fn
 from . import planes as pl
 from .node import Node
-from .planes import Complex, Value, conj, is_zero, multiply, scale, swap
+from .planes import Complex, Value, is_zero, swap
 from .products import product
 
 Rule = Callable[..., Any]
@@ -58,8 +59,8 @@ def _cast(node: Node, value: Value) -> Value:
     dtype = node["DstT"]
     if not dtype.is_complex:
         return tf.cast(pl.written_out(value)[0], dtype)
-    planes = value if isinstance(value, Complex) else (value, 0.0)
-    return Complex(*(p if is_zero(p) else tf.cast(p, dtype.real_dtype) for p in planes))
+    z = value if isinstance(value, Complex) else Complex(value, 0.0)
+    return z.map(lambda plane: tf.cast(plane, dtype.real_dtype))
 
 
 def _multiply(node: Node, a: Complex, b: Complex) -> Complex:
@@ -67,7 +68,7 @@ def _multiply(node: Node, a: Complex, b: Complex) -> Complex:
     p, q = node.op.inputs
     if any(x.op.type == "Conj" and x.op.inputs[0] is y for x, y in [(p, q), (q, p)]):
         return Complex(fn.abs2(a), 0.0)
-    return multiply(a, b)
+    return a * b
 
 
 def _power(node: Node, z: Complex, w: Complex) -> Complex:
@@ -126,11 +127,7 @@ def _swapped(function: Callable[[Complex], Complex]) -> Rule:
 
 def _gradient(slope: Callable[[Complex], Complex]) -> Rule:
     """An op that a tape inside the function makes. `slope` is the derivative, from the result."""
-    return lambda _, result, incoming: multiply(incoming, conj(slope(result)))
-
-
-def _one_minus(z: Complex) -> Complex:
-    return pl.shift(pl.negative(z), 1.0)
+    return lambda _, result, incoming: incoming * slope(result).conj()
 
 
 def _named(names: str, rule: Rule) -> dict[str, Rule]:
@@ -156,22 +153,20 @@ RULES: dict[str, dict[str, Rule]] = {
         "OnesLike": lambda _, z: fn.integer_power(z, 0),
         "Real": lambda _, z: z.tensors().x,
         "Imag": lambda _, z: z.tensors().y,
-        "Conj": _plain(conj),
-        "ConjugateTranspose": lambda _, z, order: conj(
-            Complex(*(p if is_zero(p) else tf.transpose(p, order) for p in z))
-        ),
+        "Conj": _plain(Complex.conj),
+        "ConjugateTranspose": lambda _, z, order: z.map(lambda p: tf.transpose(p, order)).conj(),
     },
     "Arithmetic": {
         **_named("Add AddV2", _plain(pl.add)),
-        "Sub": _plain(pl.subtract),
-        "Neg": _plain(pl.negative),
+        "Sub": lambda _, a, b: pl.add(a, -b),
+        "Neg": lambda _, z: -z,
         "Mul": _multiply,
-        "MulNoNan": lambda _, a, b: multiply(pl.where(pl.at_origin(b), 0.0, a), b),
+        "MulNoNan": lambda _, a, b: where(b.at_origin(), 0.0, a) * b,
         **_named("Div RealDiv", _plain(fn.divide)),
         "DivNoNan": _plain(fn.divide_no_nan),
         "Reciprocal": _plain(fn.reciprocal),
-        "Square": lambda _, z: multiply(z, z),
-        "SquaredDifference": lambda _, a, b: Complex(fn.abs2(pl.subtract(a, b)), 0.0),
+        "Square": lambda _, z: z * z,
+        "SquaredDifference": lambda _, a, b: Complex(fn.abs2(pl.add(a, -b)), 0.0),
         "Equal": _equality(tf.logical_and),
         "NotEqual": _equality(tf.logical_or),
     },
@@ -188,7 +183,7 @@ RULES: dict[str, dict[str, Rule]] = {
         "Pow": _power,
         "Sigmoid": _plain(fn.sigmoid),
         "Sin": _swapped(fn.sinh),
-        "Cos": lambda _, z: conj(fn.cosh(swap(z))),
+        "Cos": lambda _, z: fn.cosh(swap(z)).conj(),
         "Tan": _swapped(fn.tanh),
         "Sinh": _plain(fn.sinh),
         "Cosh": _plain(fn.cosh),
@@ -201,12 +196,12 @@ RULES: dict[str, dict[str, Rule]] = {
         "Atanh": _plain(fn.atanh),
     },
     "Gradients taken inside the function": {
-        "ReciprocalGrad": _gradient(lambda r: pl.negative(multiply(r, r))),
-        "SqrtGrad": _gradient(lambda r: scale(fn.reciprocal(r), 0.5)),
-        "RsqrtGrad": _gradient(lambda r: scale(fn.integer_power(r, 3), -0.5)),
+        "ReciprocalGrad": _gradient(lambda r: -(r * r)),
+        "SqrtGrad": _gradient(lambda r: fn.reciprocal(r) * 0.5),
+        "RsqrtGrad": _gradient(lambda r: fn.integer_power(r, 3) * -0.5),
         # These two are given the conjugate of the result.
-        "TanhGrad": lambda _, r, g: multiply(g, _one_minus(multiply(r, r))),
-        "SigmoidGrad": lambda _, r, g: multiply(g, multiply(r, _one_minus(r))),
+        "TanhGrad": lambda _, r, g: g * (-r * r + 1.0),
+        "SigmoidGrad": lambda _, r, g: g * (r * (-r + 1.0)),
     },
     "Products": _named("MatMul BatchMatMulV2 Einsum", _product),
     "Fourier transforms": {

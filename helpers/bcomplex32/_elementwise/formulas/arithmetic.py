@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from ..._core.algebra import product
 from ..._core.barriers import opaque
 from ..._core.operands import Planes, Wide
 from ..formula import Formula, Shortcut
@@ -34,15 +35,9 @@ SUBTRACT = Formula(
 
 def _multiply(a: Wide, b: Wide) -> Planes:
     """The plain formula. Products of bfloat16 values are exact in float32, fused or not."""
-    if a.is_real and b.is_real:
-        product = a.x * b.x
-        return product, tf.zeros_like(product)
-    # A real factor scales the planes, or 2 * (inf + 1j) would hold 0 * inf.
-    if a.is_real:
-        return a.x * b.x, a.x * b.y
-    if b.is_real:
-        return a.x * b.x, a.y * b.x
-    return a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x
+    # A real factor comes as one plane, or 2 * (inf + 1j) would hold 0 * inf.
+    left, right = ([z.x] if z.is_real else [z.x, z.y] for z in (a, b))
+    return product(left, right).tensors()
 
 
 def _pull_through_factor(g: Wide, factor: Wide) -> Planes:

@@ -4,6 +4,7 @@ import functools
 
 import tensorflow as tf
 
+from ..._core.algebra import by_squaring
 from ..._core.operands import Planes, Wide
 from ..formula import Formula
 from . import floats as fl
@@ -68,12 +69,12 @@ def _by_squaring(z: Wide, n: int) -> Scaled:
     """z**n for n >= 0."""
     if n == 0:
         return Scaled(tf.ones_like(z.x), tf.zeros_like(z.x), tf.zeros_like(z.x, tf.int32))
-    result = base = scaled(z.x, z.y)
-    for digit in f"{n:b}"[1:]:
-        result = result * result
-        result = (result * base if digit == "1" else result).normalised()
-        result = Scaled(result.x, result.y, fl.clip(result.exponent, -_MAX_EXPONENT, _MAX_EXPONENT))
-    return result
+    return by_squaring(scaled(z.x, z.y), n, _in_range)
+
+
+def _in_range(z: Scaled) -> Scaled:
+    z = z.normalised()
+    return Scaled(z.x, z.y, fl.clip(z.exponent, -_MAX_EXPONENT, _MAX_EXPONENT))
 
 
 @functools.lru_cache(maxsize=256)

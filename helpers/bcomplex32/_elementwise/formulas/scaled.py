@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
+from ..._core.algebra import product
 from . import floats as fl
 
 
@@ -18,8 +19,7 @@ class Scaled:
     def __mul__(self, other: "Scaled | float") -> "Scaled":
         if not isinstance(other, Scaled):
             return Scaled(self.x * other, self.y * other, self.exponent)
-        x = self.x * other.x - self.y * other.y
-        y = self.x * other.y + self.y * other.x
+        x, y = product((self.x, self.y), (other.x, other.y))
         return Scaled(x, y, self.exponent + other.exponent)
 
     def norm(self) -> tf.Tensor:

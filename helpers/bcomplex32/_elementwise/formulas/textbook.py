@@ -7,11 +7,10 @@ pullbacks get from exponent bits, so plain differentiable ops are enough.
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import tensorflow as tf
 
+from ..._core.algebra import Complex, abs2, by_squaring, where
 from ..._core.operands import Planes, Wide
 from ..formula import Pullback
 
@@ -21,64 +20,28 @@ _HUGE = 2.0**300
 _MAX_DEGREE = 4
 
 
-@dataclass(frozen=True)
-class Complex:
-    """`x + iy`. The other operand of `+` and `*` may be real."""
-
-    x: tf.Tensor
-    y: tf.Tensor
-
-    def __add__(self, other: Any) -> "Complex":
-        return Complex(self.x + other, self.y)
-
-    def __mul__(self, other: Any) -> "Complex":
-        if not isinstance(other, Complex):
-            return Complex(self.x * other, self.y * other)
-        return Complex(self.x * other.x - self.y * other.y, self.x * other.y + self.y * other.x)
-
-    def conj(self) -> "Complex":
-        return Complex(self.x, -self.y)
-
-    def times_i(self) -> "Complex":
-        return Complex(-self.y, self.x)
-
-    def norm(self) -> tf.Tensor:
-        return self.x * self.x + self.y * self.y
-
-    def inverse(self) -> "Complex":
-        return self.conj() * (1.0 / self.norm())
-
-    def exp(self) -> "Complex":
-        return Complex(tf.cos(self.y), tf.sin(self.y)) * tf.exp(self.x)
-
-    def log(self) -> "Complex":
-        return Complex(tf.math.log(self.norm()) * 0.5, tf.atan2(self.y, self.x))
-
-    def sinh(self) -> "Complex":
-        return Complex(tf.sinh(self.x) * tf.cos(self.y), tf.cosh(self.x) * tf.sin(self.y))
-
-    def cosh(self) -> "Complex":
-        return Complex(tf.cosh(self.x) * tf.cos(self.y), tf.sinh(self.x) * tf.sin(self.y))
-
-    def is_zero(self) -> tf.Tensor:
-        return tf.equal(self.x, 0.0) & tf.equal(self.y, 0.0)
-
-    def is_finite(self) -> tf.Tensor:
-        return tf.math.is_finite(self.x) & tf.math.is_finite(self.y)
-
-    def detached(self) -> "Complex":
-        return Complex(tf.stop_gradient(self.x), tf.stop_gradient(self.y))
-
-    def unless(self, condition: tf.Tensor, other: "Complex") -> "Complex":
-        return Complex(tf.where(condition, other.x, self.x), tf.where(condition, other.y, self.y))
+def _inverse(z: Complex) -> Complex:
+    return z.conj() * (1.0 / abs2(z))
 
 
-def _constant(x: float) -> Complex:
-    return Complex(tf.constant(x, tf.float64), tf.constant(0.0, tf.float64))
+def _exp(z: Complex) -> Complex:
+    return Complex(tf.cos(z.y), tf.sin(z.y)) * tf.exp(z.x)
 
 
-def _all(conditions: Any) -> tf.Tensor:
-    return functools.reduce(operator.and_, conditions)
+def _log(z: Complex) -> Complex:
+    return Complex(tf.math.log(abs2(z)) * 0.5, tf.atan2(z.y, z.x))
+
+
+def _cos(z: Complex) -> Complex:
+    return Complex(tf.cos(z.x) * tf.cosh(z.y), -tf.sin(z.x) * tf.sinh(z.y))
+
+
+def _are_finite(values: Sequence[Complex]) -> tf.Tensor:
+    return functools.reduce(operator.and_, (tf.math.is_finite(p) for z in values for p in z))
+
+
+def _one() -> Complex:
+    return Complex(tf.ones([], tf.float64), 0.0).tensors()
 
 
 def _pullback(gradients: Callable[..., Sequence[Complex]]) -> Pullback:
@@ -90,12 +53,11 @@ def _pullback(gradients: Callable[..., Sequence[Complex]]) -> Pullback:
 
     def pullback(*given: Wide) -> list[Planes]:
         g, *operands = (Complex(tf.cast(z.x, tf.float64), tf.cast(z.y, tf.float64)) for z in given)
-        trial = gradients(_constant(1.0), *(z.detached() for z in operands))
-        singular = ~_all(gradient.is_finite() for gradient in trial)
+        singular = ~_are_finite(gradients(_one(), *(z.map(tf.stop_gradient) for z in operands)))
         # A NaN or an infinity that is in use stays as it is, and shows in the result.
-        singular &= g.is_zero() | _all(z.is_finite() for z in operands)
-        g = g.unless(singular, (g * _HUGE).unless(g.is_zero(), _constant(0.0)))
-        results = gradients(g, *(z.unless(singular, _moved_to_one(z)) for z in operands))
+        singular &= g.at_origin() | _are_finite(operands)
+        g = where(singular, where(g.at_origin(), 0.0, g * _HUGE), g)
+        results = gradients(g, *(where(singular, _moved_to_one(z), z) for z in operands))
         return [(tf.cast(z.x, tf.float32), tf.cast(z.y, tf.float32)) for z in results]
 
     return pullback
@@ -103,41 +65,39 @@ def _pullback(gradients: Callable[..., Sequence[Complex]]) -> Pullback:
 
 def _moved_to_one(z: Complex) -> Complex:
     """1, with the derivative of z."""
-    z = z.unless(~z.is_finite(), _constant(0.0))
-    return Complex(z.x - tf.stop_gradient(z.x), z.y - tf.stop_gradient(z.y)) + 1.0
+    return where(~_are_finite([z]), 0.0, z).map(lambda p: p - tf.stop_gradient(p)) + 1.0
 
 
 def _holomorphic(slopes: Callable[..., Sequence[Complex]]) -> Pullback:
     return _pullback(lambda g, *operands: [g * slope.conj() for slope in slopes(*operands)])
 
 
-exp = _holomorphic(lambda z: [z.exp()])
-log = _holomorphic(lambda z: [z.inverse()])
-sin = _holomorphic(lambda z: [z.times_i().cosh()])
-cos = _holomorphic(lambda z: [z.times_i().sinh().times_i()])
-sqrt = _holomorphic(lambda z: [(z.log() * -0.5).exp() * 0.5])
-rsqrt = _holomorphic(lambda z: [(z.log() * -1.5).exp() * -0.5])
+exp = _holomorphic(lambda z: [_exp(z)])
+log = _holomorphic(lambda z: [_inverse(z)])
+sin = _holomorphic(lambda z: [_cos(z)])
+cos = _holomorphic(lambda z: [-Complex(tf.sin(z.x) * tf.cosh(z.y), tf.cos(z.x) * tf.sinh(z.y))])
+sqrt = _holomorphic(lambda z: [_exp(_log(z) * -0.5) * 0.5])
+rsqrt = _holomorphic(lambda z: [_exp(_log(z) * -1.5) * -0.5])
 
 
 @_holomorphic
 def tanh(z: Complex) -> list[Complex]:
     x = tf.where(tf.abs(z.x) > 256.0, tf.constant(256.0, tf.float64), z.x)  # or cosh overflows
-    sech = Complex(x, z.y).cosh().inverse()
+    sech = _inverse(_cos(Complex(x, z.y).times_i()))
     return [sech * sech]
 
 
 @_holomorphic
 def divide(numerator: Complex, divisor: Complex) -> list[Complex]:
-    inverse = divisor.inverse()
-    return [inverse, numerator * inverse * inverse * -1.0]
+    inverse = _inverse(divisor)
+    return [inverse, -numerator * inverse * inverse]
 
 
 def integer_power(n: int) -> Pullback:
     def slope(z: Complex) -> list[Complex]:
-        base, power = z.inverse() if n < 0 else z, _constant(1.0)
-        for digit in f"{max(n - 1, 1 - n) if n else 0:b}":
-            power = power * power * base if digit == "1" else power * power
-        return [power * float(n)]
+        if n in (0, 1):
+            return [_one() * float(n)]
+        return [(by_squaring(z, n - 1) if n > 0 else by_squaring(_inverse(z), 1 - n)) * float(n)]
 
     return _holomorphic(slope)
 
@@ -148,15 +108,15 @@ def pow(z: Complex, w: Complex) -> list[Complex]:
 
     At the origin, derivatives below order n vanish. From there on they are infinite, unless v = n.
     """
-    huge = tf.cast(z.is_zero(), tf.float64) * _HUGE  # at the origin, and 0 elsewhere
-    logarithm = z.unless(z.is_zero(), z + 1.0).log()
+    huge = tf.cast(z.at_origin(), tf.float64) * _HUGE  # at the origin, and 0 elsewhere
+    logarithm = _log(where(z.at_origin(), z + 1.0, z))
 
     def power(v: Complex) -> Complex:
         n = tf.stop_gradient(tf.clip_by_value(tf.math.ceil(v.x), 0.0, _MAX_DEGREE))
         rest = v + -n
-        result = (rest * logarithm).exp() * (rest * -huge + 1.0)
+        result = _exp(rest * logarithm) * (rest * -huge + 1.0)
         for degree in range(_MAX_DEGREE):
-            result = result * _constant(1.0).unless(n > degree, z)
+            result = result * where(n > degree, z, _one())
         return result
 
     return [w * power(w + -1.0), power(w) * (logarithm + -huge)]
@@ -170,8 +130,8 @@ def polar(g: Complex, size: Complex, angle: Complex) -> list[Complex]:
 
 def _zero_at_the_origin(gradient: Callable[[Complex, Complex], Complex]) -> Pullback:
     def gradients(g: Complex, z: Complex) -> list[Complex]:
-        origin = z.is_zero()
-        return [gradient(g.unless(origin, _constant(0.0)), z.unless(origin, _constant(1.0)))]
+        origin = z.at_origin()
+        return [gradient(where(origin, 0.0, g), where(origin, 1.0, z))]
 
     return _pullback(gradients)
 
@@ -182,10 +142,10 @@ def _polar_form(z: Complex) -> tuple[Complex, Complex, tf.Tensor]:
     The derivative of `z / |z|` along z is a difference of equal terms. Measured from z0, it is
     exactly zero, and so its rounding cannot swamp a tangential derivative 2**100 times smaller.
     """
-    z0 = z.detached()
+    z0 = z.map(tf.stop_gradient)
     relative = z * z0.conj()
     tangent = relative.y / relative.x
-    secant, size = tf.sqrt(tangent * tangent + 1.0), tf.sqrt(z0.norm())
+    secant, size = tf.sqrt(tangent * tangent + 1.0), tf.sqrt(abs2(z0))
     c = Complex(tf.ones_like(tangent), tangent) * (1.0 / (secant * size))
     return z0, c, relative.x * secant / size
 
@@ -204,4 +164,4 @@ def sign(g: Complex, z: Complex) -> Complex:
 
 @_zero_at_the_origin
 def angle(g: Complex, z: Complex) -> Complex:
-    return z.times_i() * (g.x / z.norm())
+    return z.times_i() * (g.x / abs2(z))
