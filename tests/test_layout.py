@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from bcomplex32._aliases import MOVED
-
 pytestmark = pytest.mark.any_version
 
 HELPERS = Path(__file__).resolve().parents[1] / "helpers"
@@ -18,7 +16,7 @@ LAYERS = [
     {"pair"},
     {"_core"},
     {"_elementwise", "_linear", "_porting", "_files"},
-    {"__init__", "_aliases", "_protocols", "table", "refusals"},
+    {"__init__", "_protocols", "table", "refusals"},
     {"evidence", "examples"},
     {"report"},
 ]
@@ -51,7 +49,6 @@ def test_imports_run_one_way(path):
         package, *below = name.split(".")
         assert not forbidden & {package, *below}, name
         if package == "bcomplex32":
-            assert not {".".join(below[:1]), ".".join(below[:2])} & set(MOVED), name
             assert layer_of(below[0] if below else "__init__") <= own, name
 
 

@@ -14,10 +14,11 @@ Example:
     Pair([-2.+4.j, -8.+0.j], shape=(2,))
 """
 
+import sys as _sys
 from collections.abc import Callable as _Callable
 from typing import NoReturn as _NoReturn
 
-from . import _aliases, _protocols
+from . import _protocols
 from . import refusals as _refusals
 from ._core import internals as _internals
 from ._core.autodiff import jvp, value_and_grad
@@ -117,7 +118,6 @@ __all__ = [
     "zeros_like",
 ]
 
-_aliases.install()
 _operators.bind()
 _protocols.bind()
 _refusals.bind()
@@ -127,6 +127,14 @@ _internals.connect_tangents_to_tapes()
 # `jvp` and `value_and_grad` are not exempt, because the user's function must still be converted.
 for _name in set(__all__) - {"Pair", "jvp", "value_and_grad"}:
     _internals.exempt_from_autograph(globals()[_name])
+
+# A pickle names the module of each function and class. This one stays when their files move.
+for _name in __all__:
+    globals()[_name].__module__ = __name__
+# The pickles of commit 5ce362d name modules that are gone.
+_GONE = "autodiff contractions convert fourier operations reductions storage structure"
+for _name in _GONE.split():
+    _sys.modules[f"{__name__}.{_name}"] = _sys.modules[__name__]
 
 
 def __getattr__(name: str) -> _Callable[..., _NoReturn]:

@@ -1,8 +1,7 @@
-"""Describes a release: what it offers, and small files that it stored.
+"""Records a release: the interface that its docs show, and small files that it stored.
 
-Run as a script from a checkout of the release, this writes the folder that the tests read:
-`.envs/tf220/bin/python tests/compatibility/release.py tests/compatibility/COMMIT`. The older
-TensorFlow writes it, because the newer one can read its files and not always the reverse.
+Run this from a checkout of the release, on the oldest TensorFlow, whose files the others read:
+`.envs/tf220/bin/python tests/compatibility/release.py tests/compatibility/COMMIT`.
 """
 
 import inspect
@@ -11,56 +10,32 @@ import pickle
 import re
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-import nbformat
+import keras
 import numpy as np
 import papermill
 import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32.evidence.audit import audit
-from bcomplex32.report import cli
 
 VALUES = np.array([1 + 2j, 3 - 4j, -0.5j, 0.25])  # exact in bfloat16
-COMMANDS = ("report", "evidence", "audit", "benchmark", "combine")
-SCRIPTS = ("check", "report", "sweep", "replay_export", "replay_run", "audit_scale")
-# The commands whose JSON keys are kept. The report's run is compared with the released notebooks.
-RECORDS = {
-    "evidence": "evidence --device cpu",
-    "benchmark": "benchmark --only multiply --sizes 96,1048576 --device cpu",
-    "refusal": "evidence --device tpu",
-}
 
 
 def signature_of(function):
-    """Each parameter as its name, its kind and its default."""
-    return [
-        [
-            p.name,
-            p.kind.name,
-            None if p.default is p.empty else repr(p.default).partition(" at 0x")[0],
-        ]
-        for p in inspect.signature(function).parameters.values()
-    ]
-
-
-def key_paths(value, prefix=""):
-    """Every path of keys in a record. The items of a list share one path."""
-    if isinstance(value, list):
-        return {path for item in value for path in key_paths(item, prefix)}
-    if not isinstance(value, dict):
-        return {prefix}
-    return {prefix}.union(*(key_paths(item, f"{prefix}/{key}") for key, item in value.items()))
+    """The signature as text, without its annotations."""
+    signature = inspect.signature(function)
+    bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    return re.sub(r" at 0x\w+", "", str(inspect.Signature(bare)))
 
 
 def flags_in(text):
-    return sorted(set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", text)))
+    return " ".join(sorted(set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", text))))
 
 
-def audit_record():
-    return audit(lambda x, h: x * h, lambda x, h: x * h).as_json()
+def parameters_of(notebook):
+    return [f"{k}={p['default']}" for k, p in papermill.inspect_notebook(notebook).items()]
 
 
 def stored_module(z):
@@ -69,59 +44,60 @@ def stored_module(z):
     return module
 
 
+class Gain(keras.layers.Layer):
+    """Returns a Pair, which the next layer receives."""
+
+    def build(self, shape):
+        self.gain = self.add_weight((2, shape[-1]), "zeros")
+
+    def call(self, x):
+        return x * bc.as_pair(self.gain[0], self.gain[1])
+
+
+def _keras_model():
+    x = keras.Input([4])
+    imag = keras.layers.Lambda(bc.imag, output_shape=(4,), dtype="mixed_bfloat16")(Gain()(x))
+    model = keras.Model(x, [imag, keras.layers.Lambda(bc.exp)(x)])
+    model.set_weights([np.stack([VALUES.real, VALUES.imag])])
+    return model
+
+
 def _output(*command):
-    return subprocess.run([*map(str, command)], capture_output=True, text=True).stdout
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-def _write_files(folder):
+def write_files(folder):
     z = bc.as_pair(VALUES)
     bc.save(folder / "pair.npz", z=z)
-    (folder / "pair.pickle").write_bytes(pickle.dumps({"z": z, "function": bc.exp}))
+    public = {name: getattr(bc, name) for name in bc.__all__}
+    (folder / "pair.pickle").write_bytes(pickle.dumps({"z": z, "public": public}))
     tf.train.Checkpoint(model=stored_module(z)).write(str(folder / "checkpoint"))
     module = stored_module(z)
     spec = bc.Pair(*[tf.TensorSpec([4], tf.bfloat16)] * 2)
     module.call = tf.function(lambda x: bc.multiply(x, module.z), input_signature=[spec])
     tf.saved_model.save(module, str(folder / "saved_model"))
+    _keras_model().save(folder / "model.keras")
 
 
-def _describe_notebook(path):
-    cells = nbformat.read(path, as_version=4).cells
+def describe(program):
+    commands = re.findall(r"^    (\w+)", _output(program, "--help"), re.MULTILINE)
+    scripts = {path.name: path.read_text("utf-8") for path in sorted(Path().glob("ci/*.py"))}
+    functions = {name: getattr(bc, name) for name in bc.__all__} | {"audit": audit}
     return {
-        "parameters": {k: p["default"] for k, p in papermill.inspect_notebook(path).items()},
-        "code": [cell.source for cell in cells if cell.cell_type == "code"],
-    }
-
-
-def _describe(folder):
-    program = Path(sys.executable).with_name("bcomplex32")
-    records = {k: json.loads(_output(program, *line.split())) for k, line in RECORDS.items()}
-    with tempfile.TemporaryDirectory() as scratch:
-        records["report"] = json.loads(_output(program, "report", "--out", scratch))
-    assert cli.main(["report", "--only", "05", "--out", str(folder / "report")]) == 0
-    records["audit"] = audit_record()
-    return {
-        "signatures": {name: signature_of(getattr(bc, name)) for name in bc.__all__},
-        "audit_signature": signature_of(audit),
-        "commands": {name: flags_in(_output(program, name, "--help")) for name in COMMANDS},
+        "signatures": {name: signature_of(function) for name, function in functions.items()},
+        "commands": {name: flags_in(_output(program, name, "--help")) for name in commands},
         "scripts": {
-            name: flags_in(_output(sys.executable, f"ci/{name}.py", "--help")) for name in SCRIPTS
+            name: flags_in(" ".join(re.findall(r'add_argument\(\s*"(.+?)"', text)))
+            for name, text in scripts.items()
+            if "__main__" in text
         },
-        "notebooks": {
-            p.name: _describe_notebook(p) for p in sorted(Path().glob("notebooks/*.ipynb"))
-        },
-        "doc_imports": sorted(
-            {
-                line
-                for path in [Path("README.md"), *Path().glob("docs/*.md")]
-                for line in re.findall(r"^(?:from|import) bcomplex32.*", path.read_text(), re.M)
-            }
-        ),
-        "keys": {name: sorted(key_paths(record)) for name, record in records.items()},
+        "notebooks": {p.name: parameters_of(p) for p in sorted(Path().glob("notebooks/*.ipynb"))},
     }
 
 
 if __name__ == "__main__":
-    target = Path(sys.argv[1])
+    target, program = Path(sys.argv[1]), Path(sys.executable).with_name("bcomplex32")
     target.mkdir(parents=True)
-    _write_files(target)
-    (target / "offered.json").write_text(json.dumps(_describe(target), indent=1) + "\n")
+    write_files(target)
+    _output(program, "report", "--only", "01", "--out", target / "report")
+    target.with_name("offered.json").write_text(json.dumps(describe(program), indent=1) + "\n")

@@ -9,6 +9,7 @@ import tensorflow as tf
 import bcomplex32 as bc
 from bcomplex32._core import compiled
 from bcomplex32._elementwise import apply as elementwise
+from bcomplex32._elementwise import operations
 from bcomplex32.evidence.numerics import accuracy
 from bcomplex32.evidence.numerics.accuracy import error_of_larger, to_bits, to_complex, to_pairs
 from bcomplex32.evidence.numerics.reference import REFERENCES, from_bits, join, round_to_bits
@@ -35,9 +36,7 @@ def samples(planes):
 
 def test_every_operation_has_a_reference_and_is_exported():
     assert set(OPERATIONS) == set(REFERENCES)
-    public = {
-        n for n in bc.__all__ if getattr(bc, n).__module__ == "bcomplex32._elementwise.operations"
-    }
+    public = {n for n in bc.__all__ if getattr(bc, n) is getattr(operations, n, None)} - {"Pair"}
     assert public == {*OPERATIONS, "bcomplex32_mul"}
 
 
