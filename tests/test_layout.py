@@ -1,4 +1,4 @@
-"""Imports run one way, and one module alone touches TensorFlow's private names."""
+"""Imports run one way, and two modules alone touch TensorFlow's private names."""
 
 import ast
 import importlib.util
@@ -16,7 +16,7 @@ LAYERS = [
     {"pair"},
     {"_core"},
     {"_elementwise", "_linear", "_porting", "_files"},
-    {"__init__", "_protocols", "table", "refusals"},
+    {"__init__", "_patches", "_protocols", "table", "refusals"},
     {"evidence", "examples"},
     {"report"},
 ]
@@ -52,13 +52,11 @@ def test_imports_run_one_way(path):
             assert layer_of(below[0] if below else "__init__") <= own, name
 
 
-def test_one_module_touches_private_names():
+def test_two_modules_touch_private_names():
     def is_private(node):
         is_ours = getattr(getattr(node, "value", None), "id", "") == "self"
         name = getattr(node, "attr", "")
-        is_pythons = re.fullmatch(
-            r"_(replace|asdict|fields|make|getframe)|__(?!internal)\w+__", name
-        )
+        is_pythons = re.fullmatch(r"_(replace|asdict|fields|make)|__(?!internal)\w+__", name)
         return name.startswith("_") and not is_ours and not is_pythons
 
     users = {
@@ -67,4 +65,4 @@ def test_one_module_touches_private_names():
         if any(map(is_private, ast.walk(ast.parse(path.read_text(encoding="utf-8")))))
         or any(name.startswith("tensorflow.") for name in imports_of(path))
     }
-    assert users == {"internals.py"}
+    assert users == {"internals.py", "_patches.py"}

@@ -18,7 +18,7 @@ import sys as _sys
 from collections.abc import Callable as _Callable
 from typing import NoReturn as _NoReturn
 
-from . import _protocols
+from . import _patches, _protocols
 from . import refusals as _refusals
 from ._core import internals as _internals
 from ._core.autodiff import jvp, value_and_grad
@@ -121,7 +121,7 @@ __all__ = [
 _operators.bind()
 _protocols.bind()
 _refusals.bind()
-_internals.connect_tangents_to_tapes()
+_patches.install()
 
 # AutoGraph would convert everything that these functions call, which doubles the time to trace.
 # `jvp` and `value_and_grad` are not exempt, because the user's function must still be converted.

@@ -105,6 +105,14 @@ def is_pair(value: Any) -> bool:
     return isinstance(value, list | tuple) and len(value) == 2 and all(map(is_plane, value))
 
 
+def holds_pair(nest: Any) -> bool:
+    """Whether there is a Pair anywhere in these lists, tuples and dicts."""
+    if not isinstance(nest, (list, tuple, dict)):
+        return False
+    items = nest.values() if isinstance(nest, dict) else nest
+    return is_named_pair(nest) or any(map(holds_pair, items))
+
+
 def refuse_ambiguous_lists(nest: Any, who: str) -> None:
     """Raises at a list of two bfloat16 tensors of one shape, anywhere in a function's arguments."""
     if isinstance(nest, list) and is_pair(nest):
@@ -122,7 +130,7 @@ def refuse_ambiguous_lists(nest: Any, who: str) -> None:
 def holds_values(z: Pair) -> bool:
     """False for the Pairs of specs, shapes and None that TensorFlow and Keras use as tuples."""
     kinds = np.ndarray | tf.distribute.DistributedValues
-    return any(isinstance(plane, kinds) or tf.is_tensor(plane) for plane in (z.real, z.imag))
+    return any(isinstance(plane, kinds) or tf.is_tensor(plane) for plane in z)
 
 
 def plane_bits(plane: tf.Tensor) -> np.ndarray:

@@ -39,27 +39,25 @@ AS_ONE_TENSOR = Refusal(
     "z.imag. To compare, write z == tensor with the Pair first. To combine a Pair with a "
     "complex64 tensor, convert one of them with bc.as_pair or bc.to_complex64",
 )
-AS_REAL = Refusal(
-    "float(z), int(z) and an array of a real dtype",
-    "they would drop the imaginary part",
-    "use complex(z), z.numpy(), bc.real(z) or bc.abs(z)",
-    operators=("float", "int"),
-)
-AS_LIST = Refusal(
-    "to be read as a list of arrays",
-    "its real and imaginary parts would be mistaken for two rows",
-    "use bc.stack, bc.concat or bc.sum, give NumPy z.numpy(), or pass [z.real, z.imag] if you "
-    "mean the planes",
-)
 AS_SEQUENCE = Refusal(
     "reversed(z), z.count and z.index",
     "they would act on the tuple (z.real, z.imag), and not on the elements",
     "use z[::-1], or tf.where(z == value)",
 )
-AS_KERAS_TUPLE = Refusal(
-    "to be split by Keras",
-    "Keras would read its two planes as (x, y), or as two inputs",
-    "have the dataset yield (z,) or (z, y), and call a complex64 model as bc.port(model)(z)",
+IN_STOCK_LAYER = Refusal(
+    "Keras's own layers, and models with one input",
+    "they would read its two planes as real inputs",
+    "write the model in complex64, and port the whole model: bc.port(model)",
+)
+IN_KERAS_LOSS = Refusal(
+    "Keras's losses",
+    "they would read it as two outputs",
+    "have the model return a real tensor, or give it a compute_loss method of its own",
+)
+AS_ONE_SHAPE = Refusal(
+    "shape[-1] in a layer's build",
+    "Keras passes one shape for each plane",
+    "use shape.real[-1], or port the whole model: bc.port(model)",
 )
 AS_GATHERED = Refusal(
     "strategy.gather",
@@ -105,12 +103,18 @@ REFUSALS = (
         "use bc.add, bc.subtract or bc.multiply, which overflow to infinity",
         functions=("add_sat", "sub_sat", "mad_sat", "mul_hi", "mad_hi"),
     ),
-    AS_REAL,
+    Refusal(
+        "float(z) and int(z)",
+        "they would drop the imaginary part",
+        "use complex(z), bc.real(z) or bc.abs(z)",
+        operators=("float", "int"),
+    ),
     AS_TRUTH,
     AS_ONE_TENSOR,
-    AS_LIST,
     AS_SEQUENCE,
-    AS_KERAS_TUPLE,
+    IN_STOCK_LAYER,
+    IN_KERAS_LOSS,
+    AS_ONE_SHAPE,
     AS_GATHERED,
     IN_UFUNC,
 )

@@ -2,7 +2,6 @@
 
 import copy
 import operator
-import random
 import re
 
 import keras
@@ -95,11 +94,6 @@ MISREADINGS = {
     "reversed": reversed,
     "count": lambda z: z.count(6),
     "index": lambda z: z.index(6),
-    "random.choice": random.choice,
-    "real array": lambda z: np.array(z, float),
-    "np.stack": np.stack,
-    "np.hstack": np.hstack,
-    "np.testing": lambda z: np.testing.assert_equal(z, Z),
     "array < z": lambda z: np.ones(2) < z,
     "tensor == z": lambda z: tf.ones(2) == z,
     "tf.abs": tf.abs,
@@ -107,8 +101,9 @@ MISREADINGS = {
     "tf.constant": tf.constant,
     "tf.pad": lambda z: tf.pad(z, [[1, 1], [1, 1]]),
     "fftshift": tf.signal.fftshift,
-    "tf.concat": lambda z: tf.concat(z, 0),
-    "tf.add_n": tf.add_n,
+    "tf.concat": lambda z: tf.concat([z, z], 0),
+    "tf.add_n": lambda z: tf.add_n([z, z]),
+    "a kernel given a list": lambda z: tf.exp([z, z]),
     "tf.stack": lambda z: tf.stack([z, z]),
     "a list": lambda z: tf.reduce_sum([z, z]),
     "keras": lambda z: keras.layers.Add()(z),
@@ -125,22 +120,29 @@ def test_a_misreading_is_refused(form, name):
 @pytest.mark.parametrize("form", ["tensors", "in a module"])
 def test_a_misreading_is_refused_in_a_graph(form):
     z = FORMS[form]()
-    for name in "tf.abs", "tf.exp", "tf.concat", "tf.add_n", "tf.stack", "a list":
+    for name in "tf.abs", "tf.exp", "tf.add_n", "tf.stack", "a list":
         with pytest.raises(TypeError, match=REFUSED):
             tf.function(lambda name=name: MISREADINGS[name](z), autograph=False)()
 
 
-def test_compiled_code_cannot_walk_two_rows_and_stop():
-    for walk in np.concatenate, np.random.shuffle, lambda z: np.choose([0, 1], z):
-        with pytest.raises(TypeError, match=REFUSED):
-            walk(Z)
-    assert len(Z) == 2 and Z[1].shape == (2,)
+def test_what_iterates_gets_the_planes():
+    planes = np.stack([VALUES.real, VALUES.imag])
+    np.testing.assert_array_equal(np.stack(Z).astype(float), planes)
+    np.testing.assert_array_equal(values(tf.concat(Z, 0)), np.concatenate(planes))
+    np.testing.assert_array_equal(values(tf.add_n(Z)), planes.sum(0))
+
+
+def test_numpy_warns_of_a_real_dtype_as_it_does_for_complex64():
+    with pytest.warns(np.exceptions.ComplexWarning):
+        np.asarray(Z, float)
 
 
 def test_a_list_of_scalar_pairs_is_not_read_as_a_matrix():
-    for call in tf.constant, tf.exp, tf.stack:
-        with pytest.raises((TypeError, ValueError), match=REFUSED):
+    for call in tf.convert_to_tensor, tf.exp, tf.stack:
+        with pytest.raises(TypeError, match=REFUSED):
             call([Z[0, 0], Z[0, 1]])
+    with pytest.raises(ValueError):
+        tf.constant([Z[0, 0], Z[0, 1]])
 
 
 def test_every_function_that_a_refusal_names_exists():
@@ -153,14 +155,15 @@ class Power(keras.Model):
         return bc.abs2(z, tf.float32)
 
 
-def test_keras_is_told_to_wrap_a_pair_that_it_would_read_as_x_and_y():
+def test_keras_takes_a_batch_that_is_one_pair_for_its_input():
     model, power = Power(autocast=False), np.abs(VALUES) ** 2
     model.compile(loss="mse", jit_compile=False)
     bare = tf.data.Dataset.from_tensor_slices(Z).batch(2)
-    for call in model.predict, model.evaluate, model.fit:
-        with pytest.raises(TypeError, match=r"yield \(z,\)"):
-            call(bare, verbose=0)
-    np.testing.assert_allclose(model.predict(bare.map(lambda z: (z,)), verbose=0), power, 1e-6)
+    for dataset in bare, bare.map(lambda z: (z,)):
+        np.testing.assert_allclose(model.predict(dataset, verbose=0), power, 1e-6)
+    for utils in keras.utils, tf.keras.utils:
+        x, *rest = utils.unpack_x_y_sample_weight(Z)
+        assert x is Z and rest == [None, None]
     with pytest.raises(TypeError, match=r"a tf\.data\.Dataset"):  # Keras casts arrays to float32
         model.predict(Z, verbose=0)
 
@@ -199,6 +202,53 @@ def test_the_remedy_for_a_tensorflow_function_works(z):
     np.testing.assert_array_equal(values(padded), np.pad(VALUES, [[1, 0], [0, 1]]), strict=True)
 
 
-def test_a_symbolic_pair_does_not_give_its_real_plane_for_a_row():
-    with pytest.raises(ValueError, match="KerasTensor"):
-        bc.Pair(*(keras.Input([2], dtype="bfloat16") for _ in range(2)))[0]
+class Doubled(keras.layers.Layer):
+    def call(self, x):
+        return bc.as_pair(x, x)
+
+
+class Projection(keras.layers.Layer):
+    def build(self, shape):
+        self.kernel = self.add_weight((shape[-1], 3))
+
+    def call(self, z):
+        return z @ self.kernel
+
+
+AFTER_A_PAIR = {
+    "h + h": lambda h: h + h,
+    "h[0]": lambda h: h[0],
+    "h[:, :2]": lambda h: h[:, :2],
+    "tensor * h": lambda h: h.real * h,
+    "Add": lambda h: keras.layers.Add()([h, h]),
+    "Concatenate": lambda h: keras.layers.Concatenate()([h, h]),
+    "Reshape": lambda h: keras.layers.Reshape([2, 2])(h),
+    "Flatten": lambda h: keras.layers.Flatten()(h),
+    "Dense": lambda h: keras.layers.Dense(3)(inputs=h),
+    "Dropout": lambda h: keras.layers.Dropout(0.5)(h),
+    "Sequential": lambda h: keras.Sequential([keras.layers.Dense(3)])(h),
+    "Functional": lambda h: keras.Model(x := keras.Input([4]), x * 2)(h),
+    "shape[-1]": lambda h: Projection(autocast=False)(h),
+}
+
+
+@pytest.mark.parametrize("name", AFTER_A_PAIR)
+def test_what_cannot_follow_a_pair_in_a_functional_model_is_refused_at_once(name):
+    with pytest.raises(TypeError, match=r"port the whole model: bc\.port\(model\)"):
+        AFTER_A_PAIR[name](Doubled()(keras.Input([4])))
+
+
+def test_a_stock_layer_may_say_that_it_takes_pairs():
+    class Passing(keras.layers.Activation):
+        takes_pairs = True
+
+    assert values(Passing("linear", autocast=False)(Z)).tolist() == VALUES.tolist()
+    conjugate = keras.layers.Lambda(bc.conj, autocast=False)(Z)
+    assert values(conjugate).tolist() == VALUES.conj().tolist()
+
+
+def test_a_compiled_loss_is_not_given_two_rows_of_a_pair():
+    model = keras.Sequential([keras.Input([2]), Doubled()])
+    model.compile(loss=lambda y, z: bc.abs2(bc.as_pair(*y) - bc.as_pair(*z), tf.float32))
+    with pytest.raises(TypeError, match="return a real tensor"):
+        model.evaluate(tf.data.Dataset.from_tensors((tf.ones([3, 2]), Z)), verbose=0)

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import tensorflow as tf
 
-from ..pair import Pair, is_pair, plane_bits
+from ..pair import Pair, holds_pair, is_pair, plane_bits
 from .barriers import gradients_apart
 from .precision import round_once, widen
 from .rules import Tensors, with_rule
@@ -214,15 +214,18 @@ def tensor_in(value: Any, name: str) -> tf.Tensor | None:
     """`value` as one tensor if it is or holds tensors, and None if it is all on the host."""
     if not any(map(is_tensor, tf.nest.flatten(value))):
         return None
-    if _holds_pair(value):  # TensorFlow would stack its planes as real numbers
+    if holds_pair(value):  # TensorFlow would stack its planes as real numbers
         raise TypeError(f"{name} is a sequence of Pairs: join them with bc.stack")
+    return _converted(value, name)
+
+
+def _converted(value: Any, name: str) -> tf.Tensor:
+    if type(value).__name__ == "KerasTensor":
+        raise TypeError(
+            f"{name} is a KerasTensor, which only layers take: compute inside a layer's call, or "
+            "port the whole model: bc.port(model)"
+        )
     return tf.convert_to_tensor(value)
-
-
-def _holds_pair(value: Any) -> bool:
-    if hasattr(value, "_fields"):
-        return is_pair(value)
-    return isinstance(value, list | tuple) and any(map(_holds_pair, value))
 
 
 def _parts(value: Any, name: str) -> list[tf.Tensor]:
@@ -238,15 +241,15 @@ def _parts(value: Any, name: str) -> list[tf.Tensor]:
 
 def _checked_plane(value: Any, name: str) -> tf.Tensor:
     if is_tensor(value):
-        value = tf.convert_to_tensor(value)
+        value = _converted(value, name)
     dtype = getattr(value, "dtype", None)
     found = getattr(dtype, "name", type(value).__name__)
     if found != "bfloat16":
         remedy = "round it with bc.as_pair"
         if found == "float32" and name.endswith(".real"):  # as Keras casts it
             remedy += (
-                ". If Keras has cast it, give the layer autocast=False, and feed the model "
-                "a tf.data.Dataset"
+                ". If Keras has cast it, give the layer dtype='mixed_bfloat16' or autocast=False, "
+                "and feed the model a tf.data.Dataset"
             )
         raise TypeError(f"{name} must be bfloat16, not {found}: {remedy}")
     return value if tf.is_tensor(value) else tf.constant(np.asarray(value))

@@ -14,10 +14,9 @@ from tensorflow.core.framework.graph_debug_info_pb2 import GraphDebugInfo as Gra
 from tensorflow.core.framework.types_pb2 import DataType as DataType
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel as SavedModel
 from tensorflow.python import pywrap_tfe
-from tensorflow.python.eager import context, forwardprop_util, record
-from tensorflow.python.eager.polymorphic_function import concrete_function
+from tensorflow.python.eager import context, record
 from tensorflow.python.framework import kernels, op_def_registry, ops, random_seed, tensor_util
-from tensorflow.python.ops import control_flow_v2_func_graphs, gradients_util, resource_variable_ops
+from tensorflow.python.ops import control_flow_v2_func_graphs, resource_variable_ops
 from tensorflow.python.ops.parallel_for import pfor
 from tensorflow.python.saved_model import nested_structure_coder
 from tensorflow.python.trackable import data_structures
@@ -32,17 +31,8 @@ sequence_like = tf.__internal__.nest.sequence_like
 # What a tf.Module puts around a tuple of variables.
 TupleWrapper = data_structures._TupleWrapper
 
-# The modules that merge replicas, and those that make a tensor of whatever NumPy can convert.
-DISTRIBUTE = "tensorflow.python.distribute."
-CONVERTERS = ("tensorflow.python.ops.", "tensorflow.python.framework.")
-# The functions that unpack a list of tensors: for tf.concat, tf.add_n and nested lists.
-LIST_READERS = {
-    "tensorflow.python.ops.array_ops.concat",
-    "tensorflow.python.util.dispatch.replace_iterable_params",
-    "tensorflow.python.ops.array_ops._get_dtype_from_nested_lists",
-    "tensorflow.python.ops.array_ops._autopacking_helper",
-    "tensorflow.python.framework.constant_op.convert_to_eager_tensor",
-}
+# Stands in the name of an op in every graph that computes on Pairs, also after a reload.
+MARK = "bcomplex32"
 
 # The kernels of a type of op, for every kind of device.
 registered_kernels = kernels.get_registered_kernels_for_op
@@ -70,46 +60,6 @@ def graph_around_loops(tensor: tf.Tensor) -> tf.Graph | None:
             found = graph.outer_graph
         graph = graph.outer_graph
     return found
-
-
-def connect_tangents_to_tapes() -> None:
-    """Lets a tape differentiate a `ForwardAccumulator`'s tangent through a `tf.function` call.
-
-    TensorFlow computes that tangent before the tape has seen the call, so the second derivative is
-    silently zero. This records the call on the tapes first. It applies only to a higher derivative
-    with an accumulator in it, and only to functions that hold bfloat16 tensors.
-    """
-    select = concrete_function.ConcreteFunction._select_forward_and_backward_functions
-
-    def tapes_first(function: Any, args: Any, gradient_type: int, eagerly: bool) -> Any:
-        if not (
-            gradient_type == gradients_util.POSSIBLE_GRADIENT_TYPES_HIGHER_ORDER
-            and forwardprop_util.pack_tangents(args).tangents
-            and _holds_bfloat16(function.graph)
-        ):
-            return select(function, args, gradient_type, eagerly)
-        call = select(function, args, gradient_type, False)  # so the call computes no tangents
-        traced = call._functions
-
-        def record_call(outputs: Any) -> None:
-            backward, seen = traced._wrap_backward_function(
-                traced._forward_graph, traced._backward, outputs
-            )
-            record.record_operation_backprop_only("Call", seen, args, backward)
-            record.record_operation_forwardprop_only("Call", seen, args, backward, None)
-
-        return SimpleNamespace(forward=call.forward, record=record_call)
-
-    concrete_function.ConcreteFunction._select_forward_and_backward_functions = tapes_first
-
-
-def _holds_bfloat16(graph: tf.Graph) -> bool:
-    if not hasattr(graph, "bcomplex32_holds_bfloat16"):
-        definition = graph.as_graph_def()
-        bodies = [definition.node, *(function.node_def for function in definition.library.function)]
-        types = {value.type for body in bodies for node in body for value in node.attr.values()}
-        graph.bcomplex32_holds_bfloat16 = tf.bfloat16.as_datatype_enum in types
-    return graph.bcomplex32_holds_bfloat16
 
 
 def device_details(device: tf.config.PhysicalDevice) -> dict[str, str]:

@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from . import compiled, gpus
 from .barriers import between_casts
+from .internals import MARK
 from .rules import Tensors, with_rule
 
 _INFINITY = 0x7F80
@@ -13,12 +14,12 @@ _QUIET_NAN = 0x7FC0
 
 def widen(plane: tf.Tensor) -> tf.Tensor:
     """To float32. Exact for bfloat16; its gradient is the one rounding on the way back."""
-    return tf.cast(between_casts(plane), tf.float32)
+    return tf.cast(between_casts(plane), tf.float32, f"{MARK}_widen")
 
 
 def narrow(values: tf.Tensor, dtype: tf.DType = tf.bfloat16) -> tf.Tensor:
     """The one rounding of a float32 result: to nearest, ties to even."""
-    return between_casts(tf.cast(values, dtype))
+    return between_casts(tf.cast(values, dtype, f"{MARK}_narrow"))
 
 
 def widen_for_product(plane: tf.Tensor) -> tf.Tensor:

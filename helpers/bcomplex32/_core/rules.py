@@ -90,7 +90,7 @@ def _marked(outputs: Tensors, rule: Rule, inputs: Tensors) -> list[tf.Tensor]:
     joined = tf.identity_n([*outputs, *inputs])[:count]
     guarded = [tf.raw_ops.PreventGradient(input=output, message=_LOST) for output in joined]
     with tf.compat.v1.get_default_graph().gradient_override_map({"IdentityN": _register(gradient)}):
-        results = tf.identity_n([*guarded, *inputs])
+        results = tf.identity_n([*guarded, *inputs], f"{internals.MARK}_rule")
     results[0].op.bcomplex32_gradient = gradient  # its only owner, so it is freed with the graph
     for guard in guarded:
         internals.vectorise_with(guard.op, 1, lambda tensors, _: tensors)

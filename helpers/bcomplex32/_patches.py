@@ -1,0 +1,153 @@
+"""What the import replaces in TensorFlow and Keras, where they offer no protocol.
+
+Each wrapper passes a call that involves no Pair on unchanged. Most are needed because `z[0]` is the
+first row, where the original reads a tuple by position. docs/development.md lists them.
+"""
+
+import functools
+import sys
+from collections.abc import Callable
+from itertools import product
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.distribute import distribute_utils
+from tensorflow.python.eager import forwardprop_util, record
+from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
+from tensorflow.python.ops.gradients_util import POSSIBLE_GRADIENT_TYPES_HIGHER_ORDER
+
+from . import refusals
+from ._core.internals import MARK
+from ._protocols import UFUNCS
+from .pair import Pair, holds_pair
+
+Original = Callable[..., Any]
+
+# Keras's layers that only pass their inputs on, to other code or to the next layer.
+_PASS_ON = ("Identity", "Lambda", "Pipeline", "TFSMLayer")
+
+
+def install() -> None:
+    """Called once, when the package is imported."""
+    _wrap(distribute_utils, "regroup", _regroup)
+    _wrap(tf.distribute.Strategy, "gather", _gather)
+    _wrap(ConcreteFunction, "_select_forward_and_backward_functions", _tapes_first)
+    for name in {"keras", "tf_keras"} & set(sys.modules):  # TensorFlow loads the one that it uses
+        _install_in(sys.modules[name])
+
+
+def _install_in(keras: ModuleType) -> None:
+    _wrap(keras.layers.Layer, "__call__", functools.partial(_call_layer, keras))
+    _wrap(keras.Model, "compute_loss", _compute_loss)
+    unpack = keras.utils.unpack_x_y_sample_weight
+    for home in {sys.modules[unpack.__module__], keras.utils, tf.keras.utils}:
+        _wrap(home, unpack.__name__, _unpack_batch)
+    if keras.__name__ == "keras":  # tf-keras uses TensorFlow's variables
+        for owner, (operator, _) in product([keras.Variable, keras.KerasTensor], UFUNCS.values()):
+            _wrap(owner, operator, _defer_to_pair)
+
+
+def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """Has `owner.name(...)` call `wrapper(original, ...)`."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, *args, **kwargs)
+
+    setattr(owner, name, wrapped)
+
+
+def _regroup(regroup: Original, values: Any, *args: Any, **kwargs: Any) -> Any:
+    """Merges the replicas' Pairs plane by plane."""
+    if isinstance(values[0], Pair):
+        return Pair(*regroup([tuple(z) for z in values], *args, **kwargs))
+    return regroup(values, *args, **kwargs)
+
+
+def _gather(gather: Original, strategy: tf.distribute.Strategy, value: Any, axis: Any) -> Any:
+    """Given a tuple, the original returns the first replica's part alone."""
+    if holds_pair(value) and strategy.num_replicas_in_sync > 1:
+        raise refusals.AS_GATHERED.error()
+    return gather(strategy, value, axis)
+
+
+def _call_layer(keras: Any, call: Original, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Keras's own layers would read a Pair as two real inputs, or drop its second plane."""
+    if holds_pair([*args, *kwargs.values()]) and not _takes_pairs(keras, layer, args[:1]):
+        raise refusals.IN_STOCK_LAYER.error()
+    return call(layer, *args, **kwargs)
+
+
+def _takes_pairs(keras: Any, layer: Any, inputs: Any) -> bool:
+    if getattr(layer, "takes_pairs", False):
+        return True
+    if not type(layer).call.__module__.startswith(f"{keras.__name__}."):
+        return True  # the user's own code
+    if isinstance(layer, keras.Model):
+        if declared := getattr(layer, "inputs", None):
+            return len(tf.nest.flatten(inputs)) <= len(declared)
+        return all(_takes_pairs(keras, first, inputs) for first in layer.layers[:1])
+    return any(cls.__name__ in _PASS_ON for cls in type(layer).__mro__)
+
+
+def _compute_loss(
+    compute_loss: Original,
+    model: Any,
+    x: Any = None,
+    y: Any = None,
+    y_pred: Any = None,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    """A compiled loss would be given the first two rows of a Pair, one after the other."""
+    if holds_pair(y_pred) and model.loss is not None:
+        raise refusals.IN_KERAS_LOSS.error()
+    return compute_loss(model, x, y, y_pred, *args, **kwargs)
+
+
+def _unpack_batch(unpack: Original, data: Any) -> Any:
+    """A batch that is one Pair is `x`, and not `(x, y)`."""
+    return unpack((data,) if isinstance(data, Pair) else data)
+
+
+def _defer_to_pair(operator: Original, tensor: Any, other: Any) -> Any:
+    """Keras raises at an unknown operand, so Python would never ask the Pair."""
+    return NotImplemented if isinstance(other, Pair) else operator(tensor, other)
+
+
+def _tapes_first(select: Original, function: Any, args: Any, order: int, eagerly: bool) -> Any:
+    """Lets a tape differentiate a `ForwardAccumulator`'s tangent through a `tf.function` call.
+
+    TensorFlow computes that tangent before the tape has seen the call, so the second derivative is
+    silently zero. This records the call on the tapes first.
+    """
+    if not (
+        order == POSSIBLE_GRADIENT_TYPES_HIGHER_ORDER
+        and forwardprop_util.pack_tangents(args).tangents
+        and _uses_pairs(function.graph)
+    ):
+        return select(function, args, order, eagerly)
+    call = select(function, args, order, False)  # so that the call computes no tangents
+    traced = call._functions
+
+    def record_call(outputs: Any) -> None:
+        backward, seen = traced._wrap_backward_function(
+            traced._forward_graph, traced._backward, outputs
+        )
+        record.record_operation_backprop_only("Call", seen, args, backward)
+        record.record_operation_forwardprop_only("Call", seen, args, backward, None)
+
+    return SimpleNamespace(forward=call.forward, record=record_call)
+
+
+def _uses_pairs(graph: Any) -> bool:
+    """Whether a function takes or returns a Pair, or holds an op that this package named."""
+    if not hasattr(graph, "bcomplex32_uses_pairs"):
+        definition = graph.as_graph_def()
+        bodies = [definition.node, *(function.node_def for function in definition.library.function)]
+        is_marked = any(MARK in node.name for body in bodies for node in body)
+        ends = [graph.structured_input_signature, graph.structured_outputs]
+        graph.bcomplex32_uses_pairs = is_marked or holds_pair(ends)
+    return graph.bcomplex32_uses_pairs
