@@ -1,6 +1,7 @@
 """Builds the environments, then runs lint, types, the tests, the evidence and strict nbval.
 
-By default each test and notebook runs on one TensorFlow version. `--full` runs the whole matrix.
+By default each test and notebook runs on the oldest or the newest TensorFlow version. `--full` runs
+them all on every version.
 """
 
 import argparse
@@ -49,6 +50,8 @@ def main() -> int:
     options = parser.parse_args()
     try:
         versions = select(options.tf_version)
+        if not options.full:
+            versions = sorted({versions[0], versions[-1]})
         environments = {v: build(v, "check", device=options.device) for v in versions}
     except BuildError as error:
         print(f"ci/check.py: {error}", file=sys.stderr)

@@ -9,7 +9,7 @@ import sys
 import venv
 from pathlib import Path
 
-# The Pythons that both versions have wheels for. This comes first: an older Python would stop with
+# The Pythons that all versions have wheels for. This comes first: an older Python would stop with
 # a TypeError at the annotations below.
 PYTHONS = ("3.11", "3.12", "3.13")
 RUNNING = f"{sys.version_info[0]}.{sys.version_info[1]}"
@@ -54,6 +54,7 @@ def build(version: str, *groups: str, device: str | None = None) -> Path:
         _uv(),
         "sync",
         "--frozen",
+        "--all-extras",
         "--inexact",  # a report must not uninstall what the checks need
         "--compile-bytecode",  # or every kernel spends many seconds importing TensorFlow
         f"--project={ROOT}",

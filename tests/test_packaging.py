@@ -1,6 +1,7 @@
 """The wheel works outside the checkout, and the scripts in ci/ agree."""
 
 import ast
+import importlib
 import json
 import os
 import runpy
@@ -87,6 +88,19 @@ def test_the_default_check_runs_every_folder_of_tests_once(monkeypatch):
     assert (new.environment, old.environment) == ("new", "old")
     ignored = [word.removeprefix("--ignore=") for word in new.command if "--ignore=" in word]
     assert ignored == [word for word in old.command if (ROOT / word).is_dir()] != []
+
+
+@pytest.mark.parametrize(
+    ("flags", "built"),
+    [("", "2.20 2.22"), ("--full", "2.20 2.21 2.22"), ("--tf-version 2.21", "2.21")],
+)
+def test_the_check_builds_only_the_versions_that_it_runs(monkeypatch, flags, built):
+    monkeypatch.syspath_prepend(ROOT / "ci")
+    check, versions = importlib.import_module("check"), []
+    monkeypatch.setattr(sys, "argv", ["check.py", *flags.split()])
+    monkeypatch.setattr(check, "build", lambda version, *_, device: versions.append(version))
+    monkeypatch.setattr(check, "run", lambda job: True)
+    assert check.main() == 0 and versions == built.split()
 
 
 def test_one_version_matrix():

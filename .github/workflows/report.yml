@@ -17,7 +17,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        tensorflow: ["2.20", "2.21"]
+        tensorflow: ["2.20", "2.21", "2.22"]
         python: ["3.11", "3.13"] # the oldest and the newest
     env:
       TF_VERSION: ${{ matrix.tensorflow }}.* # the patch release is the lock file's

@@ -103,11 +103,11 @@ def name_after(wrapper: Callable[..., Any], function: Callable[..., Any]) -> Non
 
 
 def portable_stablehlo(function: Any, *arguments: Any) -> bytes:
-    """A compiled function's program, in the form of StableHLO that later versions can read too."""
+    """A compiled function's program, as StableHLO of TensorFlow 2.20's version, which JAX reads."""
     from tensorflow.compiler.mlir.stablehlo import stablehlo  # only the replay's export needs it
 
     code = function.experimental_get_compiler_ir(*arguments)(stage="stablehlo_serialized")
-    return stablehlo.serialize_portable_artifact_str(code, stablehlo.get_current_version())
+    return stablehlo.serialize_portable_artifact_str(code, "1.12.1")
 
 
 def function_debug_info(graph: tf.Graph) -> dict[str, GraphDebugInfo]:
