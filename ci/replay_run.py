@@ -23,7 +23,7 @@ import jax.extend
 import jax.numpy as jnp
 import numpy as np
 
-FORMAT_VERSIONS = (1, 2)  # the programs of 1 need the flag to keep their rounding
+FORMAT_VERSION = 2
 SCHEMA_VERSION = 1
 KEEP_ROUNDING_FLAG = "--xla_allow_excess_precision=false"
 ROUNDS = 9
@@ -34,9 +34,8 @@ class Replay:
     def __init__(self, path: Path) -> None:
         self.arrays = np.load(path, allow_pickle=False)
         self.manifest = json.loads(self.arrays["manifest"].item())
-        if (found := self.manifest["format_version"]) not in FORMAT_VERSIONS:
-            raise ValueError(f"it has format {found}, and this script reads {FORMAT_VERSIONS}")
-        self.needs_flag = found == 1
+        if (found := self.manifest["format_version"]) != FORMAT_VERSION:
+            raise ValueError(f"it has format {found}, not {FORMAT_VERSION}: export it again")
 
     def array(self, key: str) -> np.ndarray:
         array = self.arrays[key]
@@ -165,7 +164,7 @@ def fused_rounding(bundle: Path) -> dict[str, Any]:
 
 def run(replay: Replay, bundle: Path) -> dict[str, Any]:
     rounding = fused_rounding(bundle)
-    kept = rounding["with_flag"]["kept"] and (replay.needs_flag or rounding["without_flag"]["kept"])
+    kept = rounding["with_flag"]["kept"] and rounding["without_flag"]["kept"]
     tasks = {}
     for name, task in replay.manifest["tasks"].items():
         result = replay.compare(task["pair"], task["measure"])
@@ -210,7 +209,7 @@ def main() -> int:
         counts = {key: result[key] for key in ("compared", "differing")}
         print(json.dumps(counts | {"kept": result["differing"] == 0}))
         return 0
-    os.environ["XLA_FLAGS"] = flags(keep_rounding=replay.needs_flag)
+    os.environ["XLA_FLAGS"] = flags(keep_rounding=False)
     if options.require_gpu and jax.default_backend() != "gpu":
         parser.error("JAX finds no GPU: install its CUDA extra, or leave out --require-gpu")
     record = run(replay, options.bundle)

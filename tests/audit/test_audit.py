@@ -11,7 +11,6 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32.evidence.audit import UserCodeError, audit, cost, slices
-from bcomplex32.evidence.audit.program import Results, set_aside
 from bcomplex32.evidence.numerics.distance import distance
 from bcomplex32.evidence.records import RequestError
 
@@ -69,7 +68,7 @@ def test_a_sound_port_with_nests_real_arguments_and_a_variable():
     assert list(gradients) == [f"gradient of {name}" for name in ("window", "x", "variable gain")]
     cost = result.checks["audit_cost"].details
     assert cost["bytes"]["reference"]["inputs"] - cost["bytes"]["port"]["inputs"] == 4 * X.size
-    assert [len(cost["seconds"][mode]) for mode in ("eager", "graph", "xla")] == [2, 2, 2]
+    assert all(cost["step"][who]["median"] > 0 for who in ("port", "reference"))
 
 
 @pytest.mark.parametrize("from_file", [True, False])
@@ -306,23 +305,11 @@ def test_large_inputs_are_cut_for_graph_mode_if_the_function_allows(monkeypatch,
 
 def test_nothing_is_timed_once_a_check_of_the_port_is_out(monkeypatch):
     events = []
-    monkeypatch.setattr(cost, "_time", lambda *_: events.append("timed") or {})
+    monkeypatch.setattr(cost, "_measure_step", lambda *_: events.append("timed") or {})
     result = audit(times, times, skip="graph,xla,saved_model", on_check=events.append)
     first, *rest = result.checks.values()
     assert events == [first, "timed", *rest]
     assert first.name == "audit_inputs"
-
-
-def test_results_of_any_dtype_and_shape_come_back_from_disk():
-    tensors = [
-        tf.constant(1.5, tf.bfloat16),
-        tf.constant(X, tf.complex64),
-        tf.zeros([0, 3]),
-        tf.constant([True, False]),
-    ]
-    back = set_aside(Results({"y": tensors}, {}))().outputs["y"]
-    for array, tensor in zip(back, tensors, strict=True):
-        np.testing.assert_array_equal(array, tensor.numpy(), strict=True)
 
 
 def test_an_error_shows_the_users_frames_alone():

@@ -13,7 +13,8 @@ import tensorflow as tf
 
 from bcomplex32.evidence.audit import audit, modes
 from bcomplex32.evidence.audit.examples import check_leak_found
-from bcomplex32.report import audit_views, plots
+from bcomplex32.report import plots
+from bcomplex32.report.audit_views import charts, tables
 from bcomplex32.report.site import cells, kernel
 
 CODE = """\
@@ -185,8 +186,8 @@ def test_every_view_copes_with_odd_results(monkeypatch, port, reference, picture
     shown = []
     monkeypatch.setattr(plots, "display", lambda data, **_: shown.append(data))
     result = audit(port, reference, skip="graph,xla,saved_model")
-    tables = ["subject", "inputs", "errors", "places", "modes", "times", "sizes"]
-    tables += ["answer", "step"]
-    for view in [*tables, "plot_decibels", "plot_ulps"]:
-        getattr(audit_views, view)(result)
+    for view in ["subject", "inputs", "errors", "places", "modes", "sizes", "answer", "step"]:
+        getattr(tables, view)(result)
+    charts.plot_decibels(result)
+    charts.plot_ulps(result)
     assert len(shown) == pictures

@@ -49,7 +49,7 @@ def with_cost(time, memory, replaces_fft=False):
     result = audit(reference=lambda x: x * x, skip=EAGER)
     step = {"port": {"median": time, "mode": "xla"}, "reference": {"median": 1, "mode": "graph"}}
     step |= {"elements": 2**20, "with_backward": True, "replaces_fft": replaces_fft}
-    sizes = {"port": {"bytes": memory * 100, "mostly_temporary": True}, "reference": {"bytes": 100}}
+    sizes = {"port": {"bytes": memory * 100}, "reference": {"bytes": 100}}
     details = {"step": step, "memory": sizes | {"measure": "XLA's buffers"}}
     details = result.checks["audit_cost"].details | details
     cost = Check("audit_cost", "", "passed", "", details)

@@ -1,8 +1,6 @@
 """The benchmark's bookkeeping. No test here judges a time."""
 
-import copy
 import os
-import runpy
 import subprocess
 import sys
 
@@ -10,7 +8,7 @@ import pytest
 
 import bcomplex32 as bc
 from bcomplex32.evidence.recordings import recorded
-from bcomplex32.evidence.speed import benchmark, memory, targets, timing
+from bcomplex32.evidence.speed import benchmark, memory, timing
 from bcomplex32.evidence.speed.tasks import TASKS
 from bcomplex32.table import OPERATIONS
 
@@ -18,19 +16,13 @@ from bcomplex32.table import OPERATIONS
 def test_calls_take_turns_and_each_is_warmed_up():
     order = []
     calls = {name: lambda name=name: order.append(name) for name in "ab"}
-    timings = timing.interleaved(calls, rounds=2)
-    assert "".join(order) == "aabbaabb"
-    assert all(0 <= t.low <= t.median <= t.high for t in timings.values())
+    timings = timing.interleaved(calls, seconds=0)
+    assert "".join(order) == "aabb" * timing.MIN_ROUNDS
+    assert all(0 <= t["low"] <= t["median"] <= t["high"] for t in timings.values())
 
 
 def test_a_time_is_written_without_an_exponent():
     assert [*map(timing.milliseconds, [2.5e-5, 0.09996, 1.16])] == ["0.025", "100", "1,160"]
-
-
-def test_timing_works_where_page_faults_are_not_counted(monkeypatch):
-    monkeypatch.setitem(sys.modules, "resource", None)  # as on Windows
-    timings = runpy.run_path(timing.__file__)["interleaved"]({"a": list}, rounds=1)
-    assert timings["a"].page_faults is None and timings["a"].median >= 0
 
 
 def test_a_task_that_does_other_work_fails_the_check(monkeypatch):
@@ -67,7 +59,6 @@ def test_the_command_measures_every_contender_under_both_allocators(cli):
     assert set(small["timings"]) == set(benchmark.CONTENDERS)
     assert large["peak_bytes"]["pair_xla"] >= 8 * 2**20 and large["saved_bytes"]["pair"] > 0
     assert [row["elements"] for row in record["allocators"]["reusing"]] == [2**20]
-    assert {target["outcome"] for target in record["targets"]} == {"not run"}
 
 
 @pytest.mark.parametrize(
@@ -78,12 +69,6 @@ def test_bad_requests_are_refused(cli, arguments):
     assert status == 2 and str(arguments[1]) in record["error"]
 
 
-def test_the_recorded_run_has_every_task_and_targets_follow_its_times():
+def test_the_recorded_run_has_every_task():
     runs = recorded("benchmark")["allocators"]
     assert {row["task"] for row in runs["default"]} == {*OPERATIONS, "step", "matmul", "fft"}
-    assert "not run" not in {target.outcome for target in targets.targets(runs)}
-    slowed = copy.deepcopy(runs)
-    for row in slowed["default"] + slowed["reusing"]:
-        row["timings"]["pair_xla"]["median"] *= 100
-    speeds = [target for target in targets.targets(slowed) if target.at_least]
-    assert {target.outcome for target in speeds} == {"missed"}

@@ -44,11 +44,10 @@ def test_only_full_size_nodes_in_host_memory_are_counted():
 
 
 @needs_registry
-def test_a_twin_with_no_gpu_kernel_is_timed_on_the_cpu_and_labelled(monkeypatch):
-    monkeypatch.setattr(benchmark, "_jax_call", lambda *_: {})
+def test_a_twin_with_no_gpu_kernel_is_timed_on_the_cpu_and_labelled():
     with tracing_for("gpu"):
         rows = [benchmark.measure(name, 96, seconds=0) for name in ("conj", "sqrt")]
-    assert [row["moved_to_cpu"] for row in rows] == [[], ["complex64_eager", "cast_eager"]]
+    assert [row["moved_to_cpu"] for row in rows] == [[], ["complex64_eager"]]
     check = benchmark.check_same_work(rows)
     assert check.status == "passed" and check.summary.endswith("ran on the CPU in sqrt.")
 

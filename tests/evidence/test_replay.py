@@ -68,10 +68,9 @@ def test_a_replay_is_checked_timed_and_shown(bundle, tmp_path, capsys):
     assert record["tasks"]["equaliser"]["timing"]["twin_hlo_tokens"]["c64"] > 0
 
     replay.show_agreement(record)
-    replay.show_speed(record)
     shown = capsys.readouterr().out
-    assert shown.count("XLA replay, not TensorFlow on this device: passed") == 2
-    assert shown.count("<td>matmul</td>") == 2
+    assert "XLA replay, not TensorFlow on this device: passed" in shown
+    assert f"<td>{timing['speed_up']:.4g}</td>" in shown
 
 
 def test_wrong_bits_a_complex_program_and_lost_rounding_each_fail(bundle, tmp_path):
@@ -98,7 +97,9 @@ def test_wrong_bits_a_complex_program_and_lost_rounding_each_fail(bundle, tmp_pa
 
 def test_what_cannot_be_replayed_says_why(bundle, tmp_path):
     (tmp_path / "cut.npz").write_bytes(bundle.read_bytes()[:1000])
+    np.savez(tmp_path / "old.npz", manifest=json.dumps({"format_version": 1}))
     for arguments, cause in [
+        ([tmp_path / "old.npz"], "export it again"),
         ([tmp_path / "cut.npz"], "not a bundle"),
         ([bundle, "--require-gpu"], "no GPU"),
     ]:

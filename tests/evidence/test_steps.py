@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from bcomplex32.evidence.models.chains import CHAINS
 from bcomplex32.evidence.models.model import rounded
-from bcomplex32.evidence.models.porting import decibels
+from bcomplex32.evidence.numerics.distance import decibels
 from bcomplex32.evidence.product.kernels import survey
 from bcomplex32.evidence.recordings import recorded
 from bcomplex32.evidence.speed import gains, steps
@@ -29,13 +29,13 @@ def test_a_gpu_has_every_kernel_of_the_baseline(name):
 def test_a_step_that_does_other_work_fails_the_check(monkeypatch):
     wrong = CHAINS["quotient"]._replace(operations=lambda a, b: a + b)
     monkeypatch.setitem(CHAINS, "quotient", wrong)
-    check = steps.check_steps([steps.measure_step("quotient", 96, seconds=0)])
+    check = gains.check_steps([gains.measure_step("quotient", 96, seconds=0)])
     assert check.summary == "Found: quotient as operations_xla differs."
 
 
 def test_the_calls_alternate_between_batches():
-    call = steps._alternating(tf.identity, [[1], [2]])
-    assert [int(call()) for _ in range(4)] == [1, 2, 1, 2]
+    call = steps.Step("any", "graph", tf.identity, [1], [2])
+    assert [int(call()) for _ in range(4)] == [2, 1, 2, 1]
 
 
 def row(**medians):
@@ -43,11 +43,7 @@ def row(**medians):
         label: {"median": t, "first_call": 10 * t, "buffer_bytes": 100 * t, "snr_db": 50 + t}
         for label, t in medians.items()
     }
-    return {
-        "kind": "model",
-        "contenders": found,
-        "complex_input_bytes": {"pairs": 4, "complex64": 8},
-    }
+    return {"kind": "model", "contenders": found}
 
 
 def test_each_side_counts_with_its_faster_mode():
@@ -59,7 +55,7 @@ def test_each_side_counts_with_its_faster_mode():
     assert gains.compare(rows[1], "port") == ("graph", 8, 1 / 8, None, 51)
     (found,) = gains.gains_of(rows)
     assert found["key"] == "models_port" and found["speed"] == pytest.approx(2)
-    assert [found[key] for key in ("slowest", "fastest", "stored", "snr_db")] == [0.5, 8, 0.5, 51]
+    assert [found[key] for key in ("slowest", "fastest", "snr_db")] == [0.5, 8, 51]
 
 
 @pytest.mark.parametrize("name", ["steps", "steps_avx2"])

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.any_version
 
 def gain(key, speed, memory, snr_db=50.0):
     spread = {"slowest": speed / 2, "fastest": speed * 2}
-    figures = {"speed": speed, "memory": memory, "stored": 0.5, "snr_db": snr_db} | spread
+    figures = {"speed": speed, "memory": memory, "snr_db": snr_db} | spread
     return {"key": key, "work": f"Elementwise {key} through bc.port", "count": 3} | figures
 
 
@@ -66,7 +66,7 @@ def test_a_gpu_is_named_only_if_a_run_used_one(read):
 def test_the_advice_follows_the_figures(read):
     text = read(run_of(check()), section="should-i-port")
     assert "committed record, not from this run: TensorFlow 2.21.0 on <Abacus>" in text
-    assert "0.60 (slower) 0.30 to 1.20 100% (alike) 50% 41 dB" in text
+    assert "0.60 (slower) 0.30 to 1.20 100% (alike) 41 dB" in text
     assert "Yes for elementwise chains through bc.port: a step is faster" in text
     assert "Only to save memory for elementwise nets" in text
     assert "No for elementwise models" in text and "41 dB or better" in text
@@ -77,9 +77,9 @@ def test_the_advice_follows_the_figures(read):
 
 
 def test_a_figure_that_was_not_measured_is_no_gain(read):
-    unmeasured = gain("chains", 1.0, None) | {"stored": None}
+    unmeasured = gain("chains", 1.0, None)
     text = read(run_of(check()), record=RECORD | {"gains": [unmeasured]}, section="should-i-port")
-    assert "0.50 to 2.00 not run not run 50 dB" in text and "memory was not measured" in text
+    assert "0.50 to 2.00 not run 50 dB" in text and "memory was not measured" in text
 
 
 def test_this_runs_figures_are_told_apart_from_the_records(read):

@@ -8,7 +8,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -157,11 +156,9 @@ def test_a_run_removes_the_leftovers_of_dead_runs_alone(tmp_path):
             print(folder.name, flush=True)
             sys.stdin.read()
     """
-    old, mine = tmp_path / ".unfinished-12345678", tmp_path / ".unfinished-my_notes"
-    old.mkdir()
-    publish(mine, note="mine")
-    for folder in old, mine:
-        os.utime(folder, (time.time() - 86400,) * 2)
+    mine, remote = tmp_path / ".unfinished-my_notes", tmp_path / ".unfinished-far-9999999-abcdefgh"
+    for folder in mine, remote:
+        publish(folder, note="not this machine's leftover")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, **pipes) as other:
         theirs = tmp_path / other.stdout.readline().strip()
@@ -170,7 +167,7 @@ def test_a_run_removes_the_leftovers_of_dead_runs_alone(tmp_path):
         other.kill()
     with staging(tmp_path, []) as live:
         publish(tmp_path, second="2")
-        assert set(tmp_path.glob(".unfinished-*")) == {live, mine}
+        assert set(tmp_path.glob(".unfinished-*")) == {live, mine, remote}
 
 
 def test_papermills_own_parameters_are_not_misspelt(monkeypatch):

@@ -13,18 +13,11 @@ from .parameters import Parameters
 CHECKS_FILE = "BCOMPLEX32_AUDIT_CHECKS"
 
 
-def run_audit(
-    parameters: Parameters, port: Any, reference: Any, min_snr: Any, skip: Any, keep: Any = None
-) -> Audit:
-    """Audits what the parameters name. With no `port`, that is `bc.port(reference)` or the data."""
+def run_audit(parameters: Parameters, port: Any, reference: Any, **options: Any) -> Audit:
+    """Audits what the parameters name. `options` are those of `evidence.audit.audit`."""
     if done := os.environ.get(CHECKS_FILE):
         subject, checks = json.loads(Path(done).read_text(encoding="utf-8"))
         return Audit(subject, {check["name"]: Check(**check) for check in checks})
-    return audit_afresh(parameters, port, reference, min_snr=min_snr, skip=skip, keep=keep)
-
-
-def audit_afresh(parameters: Parameters, port: Any, reference: Any, **options: Any) -> Audit:
-    """Runs the audit. `options` are those of `evidence.audit.audit`."""
     port, reference = (str(target) if target else None for target in (port, reference))
     data, shape, seed = parameters.data, parameters.shape, parameters.seed
     return audit(port, reference, data, shape=shape, seed=seed, **options)

@@ -5,54 +5,32 @@ from typing import Any
 from . import show
 
 Record = dict[str, Any]
+_TOKENS = "c64 and c128 tokens"
 
 
 def show_agreement(record: Record | None) -> None:
-    """Whether the replayed programs gave the expected bits, and kept their rounding."""
-    print(_heading(record))
+    """Whether the replayed programs gave the right bits and kept their rounding, and how fast."""
     if record is None:
+        print("XLA replay on a GPU: not run. No GPU run is recorded.")
         return
-    flags = {"with_flag": "with the flag", "without_flag": "without it"}
-    show.facts(
-        {
-            f"Rounding between fused operations is kept {label}": record["fused_rounding"][key][
-                "kept"
-            ]
-            for key, label in flags.items()
-        }
+    device, outcome = record["device"], "passed" if record["passed"] else "failed"
+    print(
+        f"Recorded XLA replay, not TensorFlow on this device: {outcome}\n"
+        f"{device['name']} ({device['platform']}), JAX {record['jax']}, {record['date']}, "
+        f"exported by TensorFlow {record['exported_by_tensorflow']}"
     )
+    kept = {key.replace("_", " "): x["kept"] for key, x in record["fused_rounding"].items()}
+    show.facts(kept, ("Rounding between fused operations", "Kept"))
     show.table(
-        ["Task", "Compared", "Differ", "Worst (ulps)", "Spurious", "c64 and c128 tokens"],
+        ["Task", "Compared", "Differ", "Worst (ulps)", "Spurious", _TOKENS, "Times as fast"],
         [
             [
                 name,
                 *(task[key] for key in ("compared", "differing", "worst_ulps", "spurious")),
                 task["hlo_tokens"]["c64"] + task["hlo_tokens"]["c128"],
+                task["timing"]["speed_up"] if "timing" in task else "not run",
             ]
             for name, task in record["tasks"].items()
-        ],
-    )
-
-
-def show_speed(record: Record | None) -> None:
-    """The replayed programs' times beside their `complex64` twins and a copy."""
-    print(_heading(record))
-    if record is None:
-        return
-    timings = {name: task["timing"] for name, task in record["tasks"].items() if "timing" in task}
-    show.table(
-        ["Task", "Elements", "Pair (ms)", "complex64 (ms)", "Copy (ms)", "Speed-up"],
-        [
-            [
-                name,
-                timing["elements"],
-                *(
-                    1e3 * timing[label]["median"] if label in timing else "not run"
-                    for label in ("pair", "complex64", "copy")
-                ),
-                timing["speed_up"],
-            ]
-            for name, timing in timings.items()
         ],
     )
 
@@ -67,7 +45,7 @@ def show_compiled(record: Record) -> None:
     )
     programs = record["programs"]
     show.table(
-        ["Program", "c64 and c128 tokens", "Rounding kept", "TensorFloat-32"],
+        ["Program", _TOKENS, "Rounding kept", "TensorFloat-32"],
         [
             [
                 name if way == "pair" else f"{name}, traced with no GPU",
@@ -101,15 +79,4 @@ def show_compiled_cost(record: Record) -> None:
             for name, found in record["programs"].items()
             if "complex64" in found
         ],
-    )
-
-
-def _heading(record: Record | None) -> str:
-    if record is None:
-        return "XLA replay on a GPU: not run. No GPU run is recorded."
-    device, outcome = record["device"], "passed" if record["passed"] else "failed"
-    return (
-        f"Recorded XLA replay, not TensorFlow on this device: {outcome}\n"
-        f"{device['name']} ({device['platform']}), JAX {record['jax']}, {record['date']}, "
-        f"exported by TensorFlow {record['exported_by_tensorflow']}"
     )

@@ -1,18 +1,17 @@
 """Measures the port against the reference, and looks again where one run could mislead."""
 
-import contextlib
 import functools
-import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from ..numerics.distance import decibels, distance, faults_of, worst_element
+from ..numerics.distance import distance, faults_of, snr_db, snr_of, worst_element
 from .program import Program, Results, Values, on_host
+from .slices import elements_of
 
 # The size of an array this small is a matter of luck: its terms may cancel for one seed.
 SMALL_ARRAY = 64
@@ -28,169 +27,175 @@ SENSITIVITY_FACTOR = 16
 _SMALL_STEP = 2.0**-8
 _SMOOTH_DB = 6
 
-Figures = dict[str, dict[str, Any]]  # by array
+Found = dict[str, Any]  # an array's `distance`, and what this module adds to it
+Figures = dict[str, Found]
+Arrays = dict[str, list[np.ndarray]]
 
 
-class Runs(NamedTuple):
-    """The port, the reference on the unrounded inputs, and the reference on the rounded ones."""
-
-    ours: Results
-    true: Results
-    on_rounded: Results
-    reference: Program
-    rounded_reference: Program
+def labelled(results: Results) -> Arrays:
+    """Outputs and gradients on the host, under the names that the findings use."""
+    gradients = {f"gradient of {name}": parts for name, parts in results.gradients.items()}
+    return {label: on_host(parts) for label, parts in (results.outputs | gradients).items()}
 
 
-def labelled(results: Results) -> Values:
-    """Outputs and gradients under the names that the findings use."""
-    return results.outputs | {f"gradient of {name}": g for name, g in results.gradients.items()}
+class Runs:
+    """The results of the port, of the reference, and of the reference on the rounded inputs."""
+
+    def __init__(
+        self, ours: Results, true: Results, between: Results, reference: Program, rounded: Program
+    ) -> None:
+        self.ours, self.true, self.on_rounded = map(labelled, (ours, true, between))
+        self.outputs, self.reference, self.rounded = set(true.outputs), reference, rounded
+
+    @functools.cached_property
+    def nudged(self) -> Arrays:
+        """The reference's results after a small part of the inputs' rounding."""
+
+        def moved(start: tf.Tensor, end: tf.Tensor) -> tf.Tensor:
+            return start + (end - start) * _SMALL_STEP if start.dtype.is_complex else start
+
+        return self._on(
+            tf.nest.map_structure(moved, self.reference.arguments, self.rounded.arguments)
+        )
+
+    @functools.cached_property
+    def jittered(self) -> Arrays:
+        """The reference's results after each rounded input has moved by about one more rounding."""
+        rng = np.random.default_rng(0)
+
+        def moved(tensor: tf.Tensor) -> tf.Tensor:
+            if tensor.dtype.is_complex:
+                return tf.complex(moved(tf.math.real(tensor)), moved(tf.math.imag(tensor)))
+            if not tensor.dtype.is_floating:
+                return tensor
+            noise = rng.standard_normal(tensor.shape.as_list(), np.float32)
+            return tensor * tf.cast(1 + 2.0**-9 * noise, tensor.dtype)
+
+        return self._on(tf.nest.map_structure(moved, self.rounded.arguments))
+
+    def _on(self, arguments: Values) -> Arrays:
+        try:
+            return labelled(replace(self.reference, arguments=arguments).run("eager"))
+        except (tf.errors.InvalidArgumentError, ValueError):
+            return {}  # an output changed its shape, and no longer fits its weights
 
 
-def judged(found: dict[str, Any]) -> dict[str, Any]:
+def measure(runs: Runs, redraw: Callable[[int], Runs], min_snr: float, is_seeded: bool) -> Figures:
+    """The figures of each array that both sides have. `redraw(n)` gives the nth further draw."""
+    figures = _one_draw(runs, min_snr, is_seeded)
+    is_cheap = elements_of(runs.reference) <= CHEAP_INPUT
+    if doubtful := [label for label in figures if _may_be_luck(figures[label], min_snr, is_cheap)]:
+        draws = [figures, *(_one_draw(redraw(n), min_snr, is_seeded) for n in range(1, DRAWS))]
+        for label in doubtful:
+            _average([draw[label] for draw in draws if label in draw])
+    for label, found in figures.items():
+        if wrong := _wrong_element(label, found, runs, min_snr):
+            found["wrong_element"] = wrong
+    return figures
+
+
+def judged(found: Found) -> Found:
     """The figures that an array is held to: across a jump, those on equal inputs."""
     return found | found["arithmetic_alone"] if found.get("jumps") else found
 
 
-def snr_of(found: dict[str, Any]) -> float:
-    """The decibels as a number. JSON holds an infinity as text, and all zeros as None."""
-    return math.inf if found["snr_db"] is None else float(found["snr_db"])
+def is_repeatable(program: Program, min_snr: float) -> bool:
+    """Whether two calls on equal inputs give outputs that would pass for each other."""
+    first, second = (labelled(Results(program.forward(program.arguments), {})) for _ in range(2))
+    return all(
+        _is_alike(second, first, name) and not faults_of("", distance(second[name], parts), min_snr)
+        for name, parts in first.items()
+    )
 
 
-def measure(runs: Runs, min_snr: float, is_seeded: bool) -> Figures:
-    """The `distance` of each array that both sides have, with its two causes."""
-    ours, true, on_rounded = map(labelled, runs[:3])
+def _one_draw(runs: Runs, min_snr: float, is_seeded: bool) -> Figures:
+    """Each array's distance, and the two causes of it."""
     figures = {}
-    for label in (label for label in true if label in ours):
-        got, truth, between = (
-            on_host(values.get(label, [])) for values in (ours, true, on_rounded)
-        )
-        if not _is_alike(got, truth):
+    for label, truth in runs.true.items():
+        if not _is_alike(runs.ours, runs.true, label):
             continue
-        found = figures[label] = distance(got, truth)
-        if _is_alike(between, truth):
-            found["inputs_alone"] = distance(between, truth)
-            found["arithmetic_alone"] = distance(got, between, with_ulps=False)
-    _mark_jumps(figures, runs, min_snr, is_seeded)
+        found = figures[label] = distance(runs.ours[label], truth)
+        if not _is_alike(runs.on_rounded, runs.true, label):
+            continue
+        between = runs.on_rounded[label]
+        found["inputs_alone"] = distance(between, truth)
+        found["arithmetic_alone"] = distance(runs.ours[label], between, with_ulps=False)
+        # The gradient of ReLU is as right on one side of its jump as on the other. An output that
+        # jumps on the user's data has really changed, but on seeded noise that is luck.
+        may_jump = is_seeded or label not in runs.outputs
+        if (
+            may_jump
+            and _only_rounding_fails(found, min_snr)
+            and _jumps(label, found, runs, min_snr)
+        ):
+            found["jumps"] = True
     return figures
 
 
-def _mark_jumps(figures: Figures, runs: Runs, min_snr: float, is_seeded: bool) -> None:
-    """Finds arrays that fail only because rounding moved an input across a jump of the reference.
+def _only_rounding_fails(found: Found, min_snr: float) -> bool:
+    def fails(part: Found) -> bool:
+        return bool(faults_of("", part, min_snr))
 
-    The gradient of ReLU or of a maximum is as right on one side of its jump as on the other. An
-    output that jumps on the user's data has really changed, but on seeded noise that is luck.
+    return fails(found) and fails(found["inputs_alone"]) and not fails(found["arithmetic_alone"])
+
+
+def _jumps(label: str, found: Found, runs: Runs, min_snr: float) -> bool:
+    """Whether the rounding of the inputs crosses a jump of the reference.
+
+    A small step tells what the whole rounding would cost if the reference were smooth. A jump makes
+    that far less than the real cost, or far more if the small step crosses one too.
     """
-    true = labelled(runs.true)
-    nearby = functools.cache(lambda: _values_of(_nudged(runs.reference, runs.rounded_reference)))
-    for label, found in figures.items():
-        is_gradient = label not in runs.true.outputs
-        if "inputs_alone" not in found or not (is_gradient or is_seeded):
-            continue
-        parts = found, found["inputs_alone"], found["arithmetic_alone"]
-        if [bool(faults_of("", part, min_snr)) for part in parts] != [True, True, False]:
-            continue
-        near, truth = on_host(nearby().get(label, [])), on_host(true[label])
-        if _is_alike(near, truth):
-            # What the whole rounding would cost if the reference were smooth. A jump makes it far
-            # less than the real cost, or far more if the small step crosses one too.
-            smooth = snr_of(distance(near, truth, with_ulps=False)) + 20 * math.log10(_SMALL_STEP)
-            real = min(snr_of(found["inputs_alone"]), min_snr)
-            is_less, is_more = smooth >= max(min_snr, real + _SMOOTH_DB), smooth < real - _SMOOTH_DB
-            if is_less or (is_more and is_gradient):
-                found["jumps"] = True
+    if not _is_alike(runs.nudged, runs.true, label):
+        return False
+    near = distance(runs.nudged[label], runs.true[label], with_ulps=False)
+    smooth = snr_of(near) + 20 * math.log10(_SMALL_STEP)
+    real = min(snr_of(found["inputs_alone"]), min_snr)
+    is_less, is_more = smooth >= max(min_snr, real + _SMOOTH_DB), smooth < real - _SMOOTH_DB
+    return is_less or (is_more and label not in runs.outputs)
 
 
-def average_over_draws(
-    figures: Figures, more: Iterator[Figures], min_snr: float, is_cheap: bool
-) -> None:
-    """Replaces the decibels that luck may have decided with those of several draws.
+def _may_be_luck(found: Found, min_snr: float, is_cheap: bool) -> bool:
+    """More draws are taken for any two of three reasons. Zeros and integers need none."""
+    reasons = [found["components"] <= SMALL_ARRAY, snr_of(judged(found)) < min_snr, is_cheap]
+    return found["snr_db"] is not None and "differing" not in found and sum(reasons) >= 2
 
-    The signal is the draws' mean. So is the error, unless the first draw's was larger.
-    """
-    doubtful = [
-        label
-        for label, found in figures.items()
-        if found["snr_db"] is not None and "differing" not in found
-        if sum([found["components"] <= SMALL_ARRAY, snr_of(judged(found)) < min_snr, is_cheap]) >= 2
-    ]
-    draws = [figures, *itertools.islice(more, DRAWS - 1 if doubtful else 0)]
-    for label in doubtful:
-        whole = [draw[label] for draw in draws if label in draw]
-        smooth = [] if "jumps" in whole[0] else [found for found in whole if "jumps" not in found]
+
+def _average(draws: list[Found]) -> None:
+    """Gives the first draw the decibels of all. A draw across a jump only tells of arithmetic."""
+    first, smooth = draws[0], [found for found in draws if "jumps" not in found]
+    if "jumps" not in first:
         _pool(smooth)
-        for cause, each in [("inputs_alone", smooth), ("arithmetic_alone", whole)]:
-            if cause in whole[0]:
-                _pool([found[cause] for found in each if cause in found])
+    if "jumps" not in first and "inputs_alone" in first:
+        _pool([found["inputs_alone"] for found in smooth if "inputs_alone" in found])
+    if "arithmetic_alone" in first:
+        _pool([found["arithmetic_alone"] for found in draws if "arithmetic_alone" in found])
 
 
-def _pool(draws: list[dict[str, Any]]) -> None:
-    """Writes the decibels of all draws into the first."""
-    if draws:
-        first = draws[0]
-        signal, error = (np.mean([x[key] for x in draws]) for key in ("energy", "error_energy"))
-        pooled = decibels(signal, max(error, first["error_energy"]), first["flushed"])
-        first |= {"snr_db": pooled, "draws": len(draws)}
+def _pool(draws: list[Found]) -> None:
+    """The signal is the draws' mean. So is the error, unless the first draw's was larger."""
+    first = draws[0]
+    signal, error = (np.mean([x[key] for x in draws]) for key in ("energy", "error_energy"))
+    first["snr_db"] = snr_db(signal, max(error, first["error_energy"]), first["flushed"])
+    first["draws"] = len(draws)
 
 
-def mark_wrong_elements(figures: Figures, runs: Runs, min_snr: float) -> None:
-    """Finds an element that is far off in an array whose decibels are fine.
+def _wrong_element(label: str, found: Found, runs: Runs, min_snr: float) -> Found | None:
+    """An element that is far off, in an array of floats whose decibels are fine.
 
     It is held to the reference on the rounded inputs. Near a threshold or a pole a right port has
     such elements too, but so has the reference when its inputs move by a rounding.
     """
-    ours, exact = labelled(runs.ours), labelled(runs.on_rounded)
-    moved = functools.cache(lambda: _values_of(_jittered(runs.rounded_reference)))
-    for label, found in figures.items():
-        if "arithmetic_alone" not in found or "differing" in found:
-            continue
-        truth = on_host(exact[label])
-        error, index = worst_element(on_host(ours[label]), truth)
-        if error > 10 ** ((ELEMENT_ALLOWANCE - min_snr) / 20) and snr_of(judged(found)) >= min_snr:
-            other = on_host(moved().get(label, []))
-            sensitivity = worst_element(other, truth)[0] if _is_alike(other, truth) else math.inf
-            if error > SENSITIVITY_FACTOR * sensitivity:
-                found["wrong_element"] = {"index": index, "error": error}
+    if "arithmetic_alone" not in found or "differing" in found or snr_of(judged(found)) < min_snr:
+        return None
+    truth = runs.on_rounded[label]
+    error, index = worst_element(runs.ours[label], truth)
+    allowed = 10 ** ((ELEMENT_ALLOWANCE - min_snr) / 20)
+    if error <= allowed or not _is_alike(runs.jittered, runs.on_rounded, label):
+        return None
+    sensitivity, _ = worst_element(runs.jittered[label], truth)
+    return {"index": index, "error": error} if error > SENSITIVITY_FACTOR * sensitivity else None
 
 
-def is_repeatable(program: Program, min_snr: float) -> bool:
-    """Whether two calls on equal inputs give outputs that would pass for each other."""
-    first, second = (program.forward(program.arguments) for _ in range(2))
-    both = ((on_host(first[name]), on_host(second.get(name, []))) for name in first)
-    return all(_is_alike(b, a) and not faults_of("", distance(b, a), min_snr) for a, b in both)
-
-
-def _is_alike(parts: list[np.ndarray], truth: list[np.ndarray]) -> bool:
-    """A shape may depend on the values, as a mask's does."""
-    return bool(parts) and parts[0].shape == truth[0].shape
-
-
-def _values_of(program: Program) -> Values:
-    """It is empty if an output changed its shape, and no longer fits its weights."""
-    with contextlib.suppress(tf.errors.InvalidArgumentError, ValueError):
-        return labelled(program.run("eager"))
-    return {}
-
-
-def _nudged(program: Program, towards: Program) -> Program:
-    """The program with its complex inputs moved a small step towards the other's."""
-
-    def moved(start: tf.Tensor, end: tf.Tensor) -> tf.Tensor:
-        return start + (end - start) * _SMALL_STEP if start.dtype.is_complex else start
-
-    arguments = tf.nest.map_structure(moved, program.arguments, towards.arguments)
-    return replace(program, arguments=arguments)
-
-
-def _jittered(program: Program) -> Program:
-    """The program with each real or complex input moved by about one rounding to bfloat16."""
-    rng = np.random.default_rng(0)
-
-    def moved(tensor: tf.Tensor) -> tf.Tensor:
-        if tensor.dtype.is_complex:
-            return tf.complex(moved(tf.math.real(tensor)), moved(tf.math.imag(tensor)))
-        if not tensor.dtype.is_floating:
-            return tensor
-        noise = rng.standard_normal(tensor.shape.as_list(), np.float32)
-        return tensor * tf.cast(1 + 2.0**-9 * noise, tensor.dtype)
-
-    return replace(program, arguments=tf.nest.map_structure(moved, program.arguments))
+def _is_alike(arrays: Arrays, truth: Arrays, label: str) -> bool:
+    """Whether both have it in one shape. That may depend on the values, as a mask's does."""
+    return label in arrays and arrays[label][0].shape == truth[label][0].shape

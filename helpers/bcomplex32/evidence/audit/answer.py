@@ -4,15 +4,13 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..numerics.distance import CLEAN_DB
+from ..numerics.distance import CLEAN_DB, snr_of
 from ..records import Check, Status
+from ..speed.steps import MODE_NAMES, change
 from ..speed.timing import milliseconds
-from .accuracy import judged, snr_of
-from .step_cost import MIN_PEAK
+from .accuracy import judged
+from .cost import MIN_PEAK
 
-MODE_NAMES = {"graph": "graph mode", "xla": "XLA"}
-# Within this factor, a time or a size counts as unchanged.
-_ALIKE = 1.1
 # Below this many elements an input, a step's time is mostly TensorFlow's cost for a call.
 _TINY = 2**14
 
@@ -30,9 +28,10 @@ def answer_of(checks: Mapping[str, Check], status: Status, min_snr: float) -> An
         _ratio(cost.get(key), unit) for key, unit in [("step", "median"), ("memory", "bytes")]
     )
     changes = [(time, "faster", "slower"), (memory, "smaller", "larger")]
-    gains = [f"{_times(1 / r)} {word}" for r, word, _ in changes if r and r < 1 / _ALIKE]
-    losses = [f"{_times(r)} {word}" for r, _, word in changes if r and r > _ALIKE]
-    unchanged = [f"no {word}" for r, word, _ in changes if r and 1 / _ALIKE <= r <= _ALIKE]
+    found = [(change(1 / ratio), ratio, better, worse) for ratio, better, worse in changes if ratio]
+    gains = [f"{1 / ratio:.1f} times {word}" for kind, ratio, word, _ in found if kind == "gain"]
+    losses = [f"{ratio:.1f} times {word}" for kind, ratio, _, word in found if kind == "loss"]
+    unchanged = [f"no {word}" for kind, _, word, _ in found if kind == "same"]
 
     verdict = {"passed": "Correct", "failed": "Failed"}.get(status, "Inconclusive")
     if status == "passed" and losses:
@@ -54,10 +53,6 @@ def answer_of(checks: Mapping[str, Check], status: Status, min_snr: float) -> An
 def _ratio(measured: dict[str, Any] | None, unit: str) -> float | None:
     """The port's over the reference's."""
     return measured["port"][unit] / measured["reference"][unit] if measured else None
-
-
-def _times(factor: float) -> str:
-    return f"{factor:.1f} times"
 
 
 def _accuracy_line(outputs: Check, gradients: Check, min_snr: float) -> str:
@@ -139,14 +134,13 @@ def _advice(cost: dict[str, Any], time: float | None, memory: float | None) -> l
             "These inputs are so small that the time is mostly TensorFlow's cost for a call. "
             "Audit inputs of your real size, with --data or --shape."
         )
-    if time and time > _ALIKE and cost["step"]["replaces_fft"]:
+    if time and change(1 / time) == "loss" and cost["step"]["replaces_fft"]:
         advice.append(
             'Try --keep fft, or keep="fft" in bc.port: on a CPU, TensorFlow\'s own FFT is often '
             "faster than one on planes."
         )
-    if memory and memory > 1 / _ALIKE and cost["memory"]["port"].get("mostly_temporary"):
+    if memory and change(1 / memory) != "gain":
         advice.append(
-            "Most of the memory holds float32 values on the way. If the model has several layers, "
-            "try bc.port(layer, recompute=True) on each."
+            "If the model has several layers, try bc.port(layer, recompute=True) on each."
         )
     return advice

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.convert import host_parts
-from ..numerics.distance import at_least, distance, faults_of
+from ..._core.convert import as_pair, host_parts
+from ..._files.entries import is_complex
+from ..numerics.distance import at_least, distance, faults_of, snr_of
 from ..records import Check, Status, judge
-from .accuracy import Figures, judged, snr_of
+from .accuracy import Figures, judged
 from .program import Program, Values, on_host
 
 TITLES = {
@@ -18,12 +19,12 @@ TITLES = {
 }
 
 
-def check_inputs(arrays: Mapping[str, np.ndarray], rounded: Values, min_snr: float) -> Check:
+def check_inputs(arrays: Mapping[str, np.ndarray], min_snr: float) -> Check:
     """What rounding to bfloat16 does to each complex array, and to no other."""
     measured, faults = {}, []
     for name, array in arrays.items():
-        if len(rounded.get(name, [])) == 2:
-            found = distance(on_host(rounded[name]), host_parts(array, name))
+        if is_complex(array):
+            found = distance(on_host(list(as_pair(array))), host_parts(array, name))
             sizes = {"bytes": array.nbytes, "pair_bytes": 4 * array.size}
             measured[name] = {"dtype": array.dtype.name, "shape": array.shape} | sizes | found
             faults += faults_of(name, found, min_snr)

@@ -16,20 +16,13 @@ def example(name: str, function: str = "equalise") -> Callable[..., Any]:
     return load_function(f"{EXAMPLES / name}.py:{function}")
 
 
-def audit_example(name: str, workload: Workload | None, **options: Any) -> Audit:
-    """Audits `port` or `leaky_port` against `original`, on the workload or on noise."""
+def audit_example(name: str | None, workload: Workload | None, **options: Any) -> Audit:
+    """Audits `port`, `leaky_port` or else `bc.port` of `original`. No workload means noise."""
     data = {"signal": workload.signal, "filter": workload.filter} if workload else None
-    result = audit(example(name), example("original"), data, **options)
-    names = {"port": f"{name}.py:equalise", "reference": "original.py:equalise"}
-    return replace(result, subject=result.subject | names)
-
-
-def audit_original(workload: Workload | None, **options: Any) -> Audit:
-    """Audits `bc.port` of `original`, on the workload or on noise that is large enough to time."""
-    data = {"signal": workload.signal, "filter": workload.filter} if workload else None
-    result = audit(None, example("original"), data, shape=(256, 1024), **options)
-    names = {"port": "bc.port(original.py:equalise)", "reference": "original.py:equalise"}
-    return replace(result, subject=result.subject | names)
+    result = audit(example(name) if name else None, example("original"), data, **options)
+    reference = "original.py:equalise"
+    port = f"{name}.py:equalise" if name else f"bc.port({reference})"
+    return replace(result, subject=result.subject | {"port": port, "reference": reference})
 
 
 def check_automatic(automatic: Audit) -> Check:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..numerics.distance import differing_bits, distance, faults_of
+from ..numerics.distance import differing_bits, distance, faults_of, snr_of
 from ..records import Check, judge
 from .accuracy import labelled
 from .comparisons import mismatch
-from .program import Program, Results, on_host
+from .program import Program, Results
 from .slices import elements_of
 from .user_code import describe_error
 
@@ -93,14 +93,13 @@ def _against_eager(
     # A gradient that one mode leaves out is zero there.
     for name, present in (theirs | ours).items():
         got, truth = (
-            on_host(values[name]) if name in values else [*map(np.zeros_like, on_host(present))]
-            for values in (ours, theirs)
+            values.get(name) or [*map(np.zeros_like, present)] for values in (ours, theirs)
         )
         total += sum(part.size for part in truth)
         moved = sum(np.count_nonzero(differing_bits(a, b)) for a, b in zip(got, truth, strict=True))
         if moved:
             differing += int(moved)
             found = distance(got, truth, with_ulps=False)
-            lowest = min(lowest, math.inf if found["snr_db"] is None else found["snr_db"])
+            lowest = min(lowest, snr_of(found))
             faults += faults_of(f"against eager, {label} mode's {name}", found, min_snr)
     return {"components": total, "differing": differing, "snr_db": lowest}, faults

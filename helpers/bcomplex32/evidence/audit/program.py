@@ -1,7 +1,6 @@
 """The user's function with its arguments, run forward and backward in each mode."""
 
 import functools
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -102,35 +101,11 @@ def seeded_weights(outputs: Values, seed: int) -> Values:
     return weights
 
 
-def host_view(values: tf.Tensor | np.ndarray) -> np.ndarray:
-    """Spares the copy that `.numpy()` makes, but for a scalar: a bfloat16 one would raise."""
-    return np.asarray(values if isinstance(values, np.ndarray) or values.ndim else values.numpy())
-
-
-def on_host(parts: list[Any]) -> list[np.ndarray]:
+def on_host(parts: list[tf.Tensor]) -> list[np.ndarray]:
     """A value as one real array, or as a real and an imaginary one."""
-    arrays = [host_view(part) for part in parts]
+    # This spares the copy that `.numpy()` makes, but for a scalar: a bfloat16 one would raise.
+    arrays = [np.asarray(part if part.ndim else part.numpy()) for part in parts]
     return components(arrays[0]) if len(arrays) == 1 else arrays
-
-
-def set_aside(results: Results) -> Callable[[], Results]:
-    """Moves results to a temporary file, out of another run's way. They come back as NumPy's."""
-    file = tempfile.TemporaryFile()  # noqa: SIM115
-    specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, results)
-    for tensor in tf.nest.flatten(results):
-        file.write(host_view(tensor).reshape(-1).view(np.uint8).data)
-
-    def read(spec: tf.TensorSpec) -> np.ndarray:
-        raw = np.empty(spec.shape.num_elements() * spec.dtype.size, np.uint8)
-        file.readinto(raw.data)
-        return raw.view(spec.dtype.as_numpy_dtype).reshape(spec.shape)
-
-    def take_back() -> Results:
-        with file:
-            file.seek(0)
-            return tf.nest.map_structure(read, specs)
-
-    return take_back
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, list[tf.Tensor]]]:

@@ -48,6 +48,15 @@ class Audit:
             return None
         return answer_of(self.checks, self.status, self.subject["min_snr"])
 
+    def details(self, kind: str) -> dict[str, Any]:
+        """The figures of the check `audit_KIND`. They are empty if there is no such check."""
+        check = self.checks.get(f"audit_{kind}")
+        return check.details if check else {}
+
+    def arrays(self, *kinds: str) -> dict[str, Any]:
+        """The figures of each array of the `inputs`, `outputs` or `gradients`."""
+        return {k: v for kind in kinds for k, v in self.details(kind).get("arrays", {}).items()}
+
     def places(self) -> list[dict[str, Any]]:
         """Every complex node and instruction."""
         return [p for check in self.checks.values() for p in check.details.get("places", [])]

@@ -16,11 +16,11 @@ from ..._porting.port import port as port_function
 from ..quiet import warnings_hidden
 from ..records import Check, RequestError
 from . import comparisons, fallbacks
-from .calls import is_setting
 from .inputs import Data, inputs_for
 from .modes import MODES
 from .result import Audit
-from .steps import check_port, for_port
+from .sides import sides_of
+from .steps import Options, check_port
 from .user_code import UserCodeError, load_function, short_path
 
 MIN_SNR = 35.0
@@ -96,17 +96,14 @@ def audit(
             arrays = inputs_for(functions, data, shape, seed)
             if not functions and not any(map(is_complex, arrays.values())):
                 raise RequestError(f"data: none of {list(arrays)} is complex, so none is rounded")
-            pairs = {name: for_port(x) for name, x in arrays.items() if not is_setting(x)}
-            add(comparisons.check_inputs(arrays, pairs, min_snr))
-            if functions:
-                with warnings_hidden():  # of the retracing that an audit is made of
-                    seeded = (
-                        None
-                        if data is not None
-                        else functools.partial(inputs_for, functions, None, shape)
-                    )
-                    for check in check_port(functions, arrays, pairs, min_snr, skip, seed, seeded):
-                        add(check)
+            add(comparisons.check_inputs(arrays, min_snr))
+        if functions:
+            sides = sides_of(functions, arrays)
+            del arrays  # they may be large, and the sides have their own copies
+            redraw = functools.partial(inputs_for, functions, None, shape) if data is None else None
+            with warnings_hidden():  # of the retracing that an audit is made of
+                for check in check_port(sides, Options(min_snr, skip, seed, redraw)):
+                    add(check)
     except UserCodeError as error:
         if data is None and checks:
             error.add_note(f"With no data given, each required parameter got {noise}.")

@@ -34,9 +34,9 @@ class Model(tf.Module):
     def train(self, steps: int = 20, count: int = 4, rate: float = 3e-3) -> list[float]:
         """Trains the weights in `complex64`, by sign descent on one batch. Returns the losses."""
         examples = [tf.constant(array) for array in self.examples(count)]
-        step, losses = tf.function(training_step(self.loss, self.trainable_variables)), []
+        step, losses = tf.function(training_step(self.loss, self.trainable_variables, 0)), []
         for _ in range(steps):
-            loss, _inputs, gradients = step(*examples)
+            loss, *gradients = step(*examples)
             for weight, gradient in zip(self.trainable_variables, gradients, strict=True):
                 weight.assign_sub(rate * tf.sign(gradient))
             losses.append(float(loss))
@@ -72,14 +72,15 @@ def rounded(examples: Sequence[np.ndarray]) -> tuple[list[Any], list[tf.Tensor]]
 
 
 def training_step(
-    loss: Callable[..., tf.Tensor], weights: Sequence[tf.Variable]
-) -> Callable[..., tuple[tf.Tensor, Any, list[tf.Tensor]]]:
-    """A function from examples to the loss, the first example's gradient and the weights'."""
+    loss: Callable[..., tf.Tensor], weights: Sequence[tf.Variable], watched: int = 1
+) -> Callable[..., list[Any]]:
+    """A function from examples to the loss, the first `watched` gradients, and the weights'."""
 
-    def step(*examples: Any) -> tuple[tf.Tensor, Any, list[tf.Tensor]]:
+    def step(*examples: Any) -> list[Any]:
+        sources = [*examples[:watched], *weights]
         with tf.GradientTape() as tape:
-            tape.watch(examples[0])
+            tape.watch(sources)
             value = loss(*examples)
-        return value, *tape.gradient(value, [examples[0], list(weights)])
+        return [value, *tape.gradient(value, sources)]
 
     return step

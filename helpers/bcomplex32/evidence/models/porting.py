@@ -1,6 +1,5 @@
 """Runs a complex64 model through `bc.port`, and compares it with itself unported."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,7 @@ import tensorflow as tf
 import bcomplex32 as bc
 
 from ..modes import in_mode
-from ..numerics.distance import relative_error
+from ..numerics.distance import decibels
 from ..product.scans import scan_graphdef
 from ..quiet import warnings_hidden
 from ..records import Check, judge
@@ -20,13 +19,6 @@ from .model import Model, rounded, training_step
 
 REQUIRED_DB = 50
 BATCH = 2
-
-
-def decibels(found: Any, truth: Any) -> float:
-    """The signal-to-noise ratio of a tensor or a Pair. It is NaN if the truth is all zero."""
-    found, truth = np.asarray(found), np.asarray(truth)
-    error = relative_error(found, truth) if truth.any() else math.nan
-    return -20 * math.log10(error) if error else math.inf
 
 
 def measure_port(
@@ -48,11 +40,11 @@ def measure_port(
     ported = in_mode(outputs_and_gradients(bc.port(**options)), mode)
     original = in_mode(outputs_and_gradients(lambda function: function), "graph")
     with tf.device(device.name):
-        *ours, our_weights = ported(*pairs)
+        ours = ported(*pairs)
     with tf.device("CPU:0"):
-        *true, true_weights = original(*originals)
-    found = dict(zip(("output", "loss", "input_gradient"), map(decibels, ours, true), strict=True))
-    found["weight_gradients"] = float(np.min(list(map(decibels, our_weights, true_weights))))
+        output, loss, gradient, *weights = map(decibels, ours, original(*originals))
+    found = {"output": output, "loss": loss, "input_gradient": gradient}
+    found["weight_gradients"] = float(np.min(weights))
     nodes = {"original": complex_nodes(original, originals)}
     if mode != "eager":
         nodes["ported"] = complex_nodes(ported, pairs)

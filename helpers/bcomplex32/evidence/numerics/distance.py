@@ -94,10 +94,10 @@ def distance(got: Parts, truth: Parts, with_ulps: bool = True) -> dict[str, Any]
 
     found: dict[str, Any] = {name: int(counts[name]) for name in (*COUNTS, "misplaced")}
     found |= {"energy": signal, "error_energy": noise}
-    found |= {"components": size * count, "snr_db": decibels(signal, noise, found["flushed"])}
+    found |= {"components": size * count, "snr_db": snr_db(signal, noise, found["flushed"])}
     if all(part.dtype.kind in "biu" for part in (*got, *truth)):
         found["differing"] = differing = int(np.count_nonzero(got[0] != truth[0]))
-        found["snr_db"] = decibels(size, differing, 0) if differing else found["snr_db"]
+        found["snr_db"] = snr_db(size, differing, 0) if differing else found["snr_db"]
     if with_ulps:
         share = counts["within_own_ulp"] / max(size * count - counts["left_out"], 1)
         found |= {"worst_ulps": worst, "bands": bands.tolist(), "within_own_ulp": float(share)}
@@ -140,6 +140,18 @@ def faults_of(name: str, found: dict[str, Any], min_snr: float) -> list[str]:
     return faults
 
 
+def snr_of(found: dict[str, Any]) -> float:
+    """A `distance`'s decibels. JSON holds an infinity as text, and all zeros as None."""
+    return math.inf if found["snr_db"] is None else float(found["snr_db"])
+
+
+def decibels(found: Any, truth: Any) -> float:
+    """The signal-to-noise ratio of a tensor or a Pair. It is NaN if both are all zero."""
+    found, truth = np.asarray(found), np.asarray(truth)
+    ratio = snr_db(float(np.linalg.norm(truth)) ** 2, float(np.linalg.norm(found - truth)) ** 2)
+    return math.nan if ratio is None else ratio
+
+
 def at_least(snr_db: float) -> str:
     """Whole decibels, which do not vary with the CPU as the decimals may."""
     return "no error" if snr_db == math.inf else f"at least {math.floor(min(snr_db, CLEAN_DB))} dB"
@@ -153,7 +165,7 @@ def _chunk(parts: Parts, start: int, count: int) -> np.ndarray:
     return chunk
 
 
-def decibels(signal: float, noise: float, flushed: int = 0) -> float | None:
+def snr_db(signal: float, noise: float, flushed: int = 0) -> float | None:
     """The ratio of two energies, or None if both are zero."""
     if not signal:  # the squares of flushed values may vanish even in float64
         return -math.inf if noise else 0.0 if flushed else None

@@ -17,12 +17,9 @@ _TENSORFLOW: dict[str, Callable[..., Any]] = {
     "matmul": tf.matmul,
     "fft": tf.signal.fft,
 }
-# For NumPy and for JAX: the first argument is the module.
-_ARRAYS: dict[str, Callable[..., Any]] = {
-    "abs2": lambda xp, z: xp.abs(z) ** 2,
-    "rsqrt": lambda xp, z: xp.reciprocal(xp.sqrt(z)),
-    "polar": lambda xp, r, t: r * xp.exp(1j * t),
-    "fft": lambda xp, z: xp.fft.fft(z),
+_NUMPY: dict[str, Callable[..., Any]] = {
+    "abs2": lambda z: np.abs(z) ** 2,
+    "rsqrt": lambda z: np.reciprocal(np.sqrt(z)),
 }
 
 
@@ -30,10 +27,8 @@ def complex64_twin(name: str) -> Callable[..., Any]:
     return _TENSORFLOW.get(name) or getattr(tf.math, name)
 
 
-def array_twin(name: str, module: Any = np) -> Callable[..., Any]:
-    if name in _ARRAYS:
-        return lambda *arrays: _ARRAYS[name](module, *arrays)
-    return getattr(module, name)
+def array_twin(name: str) -> Callable[..., Any]:
+    return _NUMPY.get(name) or getattr(np, name)
 
 
 def through_complex64(twin: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,28 +1,21 @@
-"""Times the pair path beside its alternatives, and measures memory, compilation and saved size."""
+"""Times single operations beside `complex64`, and measures their memory and saved size."""
 
-import importlib.util
 import math
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import tensorflow as tf
-
-import bcomplex32 as bc
 
 from ..._core import gpus
 from ..modes import compiled
 from ..numerics.distance import relative_error
-from ..numerics.twins import array_twin, off_the_pair_path, through_complex64
+from ..numerics.twins import off_the_pair_path, through_complex64
 from ..product.kernels import survey
 from ..records import Check, RequestError, judge
 from .memory import peak_bytes, saved_bytes
 from .tasks import TASKS, Task
-from .timing import Call, finished, interleaved, rounds_within, seconds_of
-
-Row = dict[str, Any]
+from .timing import Call, Row, finished, interleaved
 
 CONTENDERS = {
     "pair_xla": "pair, compiled",
@@ -30,15 +23,12 @@ CONTENDERS = {
     "complex64_xla": "complex64, compiled",
     "complex64_eager": "complex64, eager",
     "cast_xla": "cast through complex64, compiled",
-    "cast_eager": "cast through complex64, eager",
-    "ml_dtypes": "ml_dtypes",
-    "jax": "JAX complex64",
-    "copy": "copy of the same bytes",
 }
+# They compute more than they read and write.
+COSTLY = ("divide", "abs", "exp", "log", "sin", "cos", "tanh", "sqrt", "pow")
 # The step rounds three times, by up to 2**-8 each. Anything further off is not the same work.
 AGREEMENT = 2.0**-6
 LARGEST = 2**26
-_SLOW_MATMUL = 2**16  # ml_dtypes multiplies larger matrices for many seconds
 
 
 def checked_size(value: Any) -> int:
@@ -49,28 +39,26 @@ def checked_size(value: Any) -> int:
 
 
 def measure(name: str, size: int, footprint: bool = False, seconds: float = 3.0) -> Row:
-    """One task at one size. With `footprint`, also peak memory and the size of a SavedModel.
-
-    It takes as many rounds as fit into `seconds`, but from 3 to 25.
-    """
+    """One task at one size. With `footprint`, also peak memory and the size of a SavedModel."""
     task = TASKS[name]
     pairs = task.operands(size)
     plain = list(map(off_the_pair_path, pairs))
-    calls = _calls(task, pairs, plain)
-    moved = _eager_twins_on_cpu(task, pairs) if _lacks_a_kernel(task, plain) else {}
-    calls |= moved
-    first_calls = {label: seconds_of(call) for label, call in calls.items()}
-    rounds = max(3, rounds_within(seconds, map(seconds_of, calls.values())))
-    timings = interleaved(calls, rounds)
+    calls = {
+        "pair_xla": finished(compiled(task.pair), *pairs),
+        "pair_eager": finished(task.pair, *pairs),
+        "complex64_xla": finished(compiled(task.complex64), *plain),
+        "complex64_eager": finished(task.complex64, *plain),
+        "cast_xla": finished(compiled(through_complex64(task.complex64)), *pairs),
+    }
+    # For an op that a GPU lacks, TensorFlow would copy the operands on every call.
+    is_moved = bool(gpus.generations() and survey(task.complex64, plain).missing)
+    if is_moved:
+        calls["complex64_eager"] = _on_cpu(task, plain)
     row = {
         "task": name,
         "elements": math.prod(task.shape(size)),
-        "rounds": rounds,
-        "moved_to_cpu": list(moved),
-        "timings": {label: timing._asdict() for label, timing in timings.items()},
-        "compile_seconds": {
-            k: first_calls[k] - timings[k].median for k in ("pair_xla", "complex64_xla")
-        },
+        "moved_to_cpu": ["complex64_eager"] if is_moved else [],
+        "timings": interleaved(calls, seconds),
         "difference": _difference(calls["pair_xla"](), calls["complex64_eager"]()),
     }
     if footprint:
@@ -107,83 +95,15 @@ def check_same_work(rows: Iterable[Row]) -> Check:
     )
 
 
-def _calls(task: Task, pairs: list[Any], plain: list[tf.Tensor]) -> dict[str, Call]:
-    calls = {}
-    for label, function, operands in (
-        ("pair", task.pair, pairs),
-        ("complex64", task.complex64, plain),
-        ("cast", through_complex64(task.complex64), pairs),
-    ):
-        calls[f"{label}_xla"] = finished(compiled(function), *operands)
-        calls[f"{label}_eager"] = finished(function, *operands)
-    written = [x for x in tf.nest.flatten(task.pair(*pairs)) if x.shape.rank]
-    calls["copy"] = finished(compiled(lambda *x: _copy(x, written)), *tf.nest.flatten(pairs))
-    return calls | _ml_dtypes_call(task, pairs) | _jax_call(task, plain)
-
-
-def _lacks_a_kernel(task: Task, plain: list[tf.Tensor]) -> bool:
-    """Whether a GPU is in use that cannot run the twin eagerly. TensorFlow would copy unasked."""
-    return bool(gpus.generations() and survey(task.complex64, plain).missing)
-
-
-def _eager_twins_on_cpu(task: Task, pairs: list[Any]) -> dict[str, Call]:
-    def on_cpu(function: Callable[..., Any], *operands: Any) -> Any:
-        with tf.device("CPU:0"):
-            return function(*operands)
-
-    pairs = on_cpu(tf.nest.map_structure, tf.identity, pairs)
-    plain = [on_cpu(off_the_pair_path, operand) for operand in pairs]
-    return {
-        "complex64_eager": finished(on_cpu, task.complex64, *plain),
-        "cast_eager": finished(on_cpu, through_complex64(task.complex64), *pairs),
-    }
-
-
-def _copy(planes: tuple[tf.Tensor, ...], written: list[tf.Tensor]) -> list[tf.Tensor]:
-    """Reads each input plane once, and writes planes like the task's, with next to no work."""
-    words = [
-        tf.cast(x, tf.uint16) if x.dtype == tf.bool else tf.bitcast(x, tf.uint16) for x in planes
-    ]
-    copies = []
-    for place, output in enumerate(written):
-        word = ~words[place]  # or XLA would hand back the input itself
-        for other in words[place + len(written) :: len(written)]:
-            word ^= other
-        copies.append(tf.cast(word, tf.bool) if output.dtype == tf.bool else word)
-    return copies
-
-
-def _ml_dtypes_call(task: Task, pairs: list[Any]) -> dict[str, Call]:
-    """It has no gradients, no FFT and no polar, and NumPy's `.real` and `.imag` misread it."""
-    too_slow = task.square and math.prod(pairs[0].shape) > _SLOW_MATMUL
-    if too_slow or task.name in ("step", "fft", "polar", "angle"):
-        return {}
-    function = (
-        getattr(ml_dtypes, task.name) if task.name in ("real", "imag") else array_twin(task.name)
-    )
-    arrays = [bc.to_ml_dtypes(x) if isinstance(x, bc.Pair) else x.numpy() for x in pairs]
+def _on_cpu(task: Task, operands: list[tf.Tensor]) -> Call:
+    with tf.device("CPU:0"):
+        operands = list(map(tf.identity, operands))
 
     def call() -> Any:
-        with np.errstate(all="ignore"):
-            return function(*arrays)
+        with tf.device("CPU:0"):
+            return task.complex64(*operands)
 
-    return {"ml_dtypes": call}
-
-
-def _jax_call(task: Task, plain: list[tf.Tensor]) -> dict[str, Call]:
-    if importlib.util.find_spec("jax") is None:
-        return {}
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave TensorFlow some room
-    import jax
-    import jax.numpy as jnp
-
-    def loss(signal: Any, filter_: Any) -> Any:
-        product = signal * filter_
-        return jnp.mean(product.real**2 + product.imag**2)
-
-    twin = jax.value_and_grad(loss, (0, 1)) if task.name == "step" else array_twin(task.name, jnp)
-    function, arrays = jax.jit(twin), [jnp.asarray(x.numpy()) for x in plain]
-    return {"jax": lambda: jax.block_until_ready(function(*arrays))}
+    return call
 
 
 def _difference(ours: Any, theirs: Any) -> float:

@@ -11,8 +11,9 @@ import bcomplex32 as bc
 
 from ..models import MODELS
 from ..models.chains import CHAINS
+from ..models.model import training_step
 from ..models.nets import NETS
-from ..numerics.twins import off_the_pair_path
+from ..numerics.twins import complex64_twin
 
 FULL_SIZE = 2**24  # elements of a chain's input. A smaller size shrinks every batch in proportion.
 KEEP = ("fft", "linalg")
@@ -45,15 +46,7 @@ class StepTask(NamedTuple):
 
     def step(self, contender: str) -> Callable[..., list[Any]]:
         """A function from the examples to the loss and its gradients."""
-
-        def step(*examples: Any) -> list[Any]:
-            sources = [*examples[: self.watched], *self.weights]
-            with tf.GradientTape() as tape:
-                tape.watch(sources)
-                loss = self.losses[contender](*examples)
-            return [loss, *tape.gradient(loss, sources)]
-
-        return step
+        return training_step(self.losses[contender], self.weights, self.watched)
 
 
 def step_task(name: str, size: int = FULL_SIZE) -> StepTask:
@@ -68,7 +61,7 @@ def _chain(name: str, size: int) -> StepTask:
 
     losses = {
         "complex64": loss,
-        "cast": _cast(loss),
+        "cast": lambda *pairs: loss(*map(bc.to_complex64, pairs)),
         "operations": lambda a, b: _power(chain.operations(a, b)),
         "port": bc.port(loss),
     }
@@ -79,7 +72,6 @@ def _model(name: str, size: int) -> StepTask:
     model = MODELS[name]()
     losses = {
         "complex64": model.loss,
-        "cast": _cast(model.loss),
         "port": bc.port(model.loss),
         "port_keep": bc.port(model.loss, keep=KEEP),
     }
@@ -99,7 +91,6 @@ def _net(name: str, size: int) -> StepTask:
     losses = {
         "complex64": plain,
         "complex64_recompute": stacked(_recomputed),
-        "cast": _cast(plain),
         "port_recompute": stacked(bc.port(keep="fft", recompute=True)),
     }
     return StepTask(losses, functools.partial(_noise, 1, shape), 1, net.trainable_variables)
@@ -109,11 +100,7 @@ def _power(z: Any) -> tf.Tensor:
     """The mean squared size, each type in its quickest way."""
     if isinstance(z, bc.Pair):
         return tf.reduce_mean(bc.abs2(z, tf.float32))
-    return tf.reduce_mean(tf.square(tf.math.real(z)) + tf.square(tf.math.imag(z)))
-
-
-def _cast(loss: Loss) -> Loss:
-    return lambda *examples: loss(*map(off_the_pair_path, examples))
+    return tf.reduce_mean(complex64_twin("abs2")(z))
 
 
 def _recomputed(layer: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[tf.Tensor], tf.Tensor]:

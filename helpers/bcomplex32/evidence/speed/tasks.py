@@ -10,6 +10,7 @@ import tensorflow as tf
 import bcomplex32 as bc
 
 from ...table import OPERATIONS, Kind
+from ..models.model import training_step
 from ..numerics.twins import complex64_twin
 from ..setup.workload import GRADIENTS, pair_step
 
@@ -44,11 +45,8 @@ def _pair_step(signal: bc.Pair, filter_: bc.Pair) -> list[Any]:
     return [outputs["loss"], bc.Pair(*planes[:2]), bc.Pair(*planes[2:])]
 
 
-def _complex64_step(signal: tf.Tensor, filter_: tf.Tensor) -> list[tf.Tensor]:
-    with tf.GradientTape() as tape:
-        tape.watch([signal, filter_])
-        loss = tf.reduce_mean(complex64_twin("abs2")(signal * filter_))
-    return [loss, *tape.gradient(loss, [signal, filter_])]
+def _energy(signal: tf.Tensor, filter_: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_mean(complex64_twin("abs2")(signal * filter_))
 
 
 TASKS = {
@@ -58,7 +56,7 @@ TASKS = {
             Task(name, op.arguments, op.function, complex64_twin(name))
             for name, op in OPERATIONS.items()
         ),
-        Task("step", ("pair", "pair"), _pair_step, _complex64_step),
+        Task("step", ("pair", "pair"), _pair_step, training_step(_energy, (), watched=2)),
         Task("matmul", ("pair", "pair"), bc.matmul, complex64_twin("matmul"), square=True),
         Task("fft", ("pair",), bc.fft, complex64_twin("fft"), square=True),
     )

@@ -8,9 +8,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from ...evidence.audit import Audit
-from ...evidence.numerics.distance import BAND_EDGES, CLEAN_DB
+from ...evidence.numerics.distance import BAND_EDGES, CLEAN_DB, snr_of
 from .. import plots
-from .figures import arrays_of, snr_of, snr_text
+from .tables import snr_text
 
 _MAX_PLOTTED = 12  # the worst arrays; the tables have them all
 
@@ -22,14 +22,14 @@ def plot_decibels(result: Audit) -> None:
         print("No number was compared, so there is nothing to plot.")
         return
     series = _series(arrays)
-    ratios = np.array([[snr_of(found) for found in each] for each, _ in series.values()])
+    ratios = np.array([[snr_of(x) if x else 0 for x in each] for each, _ in series.values()])
     finite = [*np.minimum(ratios[np.isfinite(ratios)], CLEAN_DB), mark]
     low, high = min(0, min(finite)), max(finite) + 10
     figure, axes = plt.subplots(figsize=(6.4, 1.7 + 0.55 * len(arrays)))
     height = 0.8 / len(series)
     for number, (label, (each, colour)) in enumerate(series.items()):
         places = np.arange(len(arrays)) + (number + 0.5) * height - 0.4
-        lengths = np.clip(np.nan_to_num(ratios[number]), low, high)
+        lengths = np.clip(ratios[number], low, high)
         bars = axes.barh(places, lengths, height, color=colour, label=label)
         axes.bar_label(bars, [snr_text(found) for found in each], padding=3, size=9)
     axes.axvline(mark, color="black", linestyle="--", linewidth=1, label="required")
@@ -58,20 +58,12 @@ def plot_ulps(result: Audit) -> None:
     if not bands:
         print("No error was measured, so there is nothing to plot.")
         return
-    figure, axes = plt.subplots()
-    width = 0.8 / len(bands)
-    shares = {label: 100 * counts / counts.sum() for label, counts in bands.items()}
-    for number, (label, share) in enumerate(shares.items()):
-        places = np.arange(share.size) + (number + 0.5) * width - 0.4
-        bars = axes.bar(places, share, width, label=label, color=series[label][1])
-        texts = ["<0.1" if 0 < x < 0.1 else f"{x:.2g}" if x < 10 else f"{x:.0f}" for x in share]
-        axes.bar_label(bars, texts, size=9)
     names = [f"{low:g} to {high:g}" for low, high in itertools.pairwise([0, *BAND_EDGES])]
     names.append(f"over {BAND_EDGES[-1]}")
-    axes.set_xticks(range(len(names)), names)
+    shares = {label: 100 * counts / counts.sum() for label, counts in bands.items()}
+    figure, axes = plt.subplots()
+    plots.share_bars(axes, names, shares, [series[label][1] for label in shares])
     axes.set(xlabel="band of error (ulps of the larger part)", ylabel="share of elements (%)")
-    axes.margins(y=0.1)
-    axes.legend()
     first = next(iter(shares.values()))
     alt = ", ".join(f"{name}: {share:.0f}%" for name, share in zip(names, first, strict=True))
     finding = f"{math.floor(first[:2].sum() + 1e-9)}% of the elements lie within 1 ulp"
@@ -79,7 +71,7 @@ def plot_ulps(result: Audit) -> None:
 
 
 def _plotted(result: Audit) -> dict[str, Any]:
-    arrays = arrays_of(result, "outputs", "gradients") or arrays_of(result, "inputs")
+    arrays = result.arrays("outputs", "gradients") or result.arrays("inputs")
     telling = [item for item in arrays.items() if item[1]["snr_db"] is not None]
     return dict(sorted(telling, key=lambda item: snr_of(item[1]))[:_MAX_PLOTTED])
 

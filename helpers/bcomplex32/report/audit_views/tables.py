@@ -7,14 +7,13 @@ from ...evidence.audit import Audit
 from ...evidence.audit.fallbacks import NO_SOURCE
 from ...evidence.audit.modes import MODES
 from ...evidence.audit.user_code import EXAMPLES
-from ...evidence.numerics.distance import COUNTS
+from ...evidence.numerics.distance import CLEAN_DB, COUNTS, snr_of
+from ...evidence.speed.steps import MODE_NAMES
 from ...evidence.speed.timing import milliseconds
 from .. import show
-from .figures import arrays_of, details_of, snr_text
 
 _KINDS = {"graphdef": "GraphDef", "hlo": "HLO"}
 _SIDES = ("port", "reference")
-_TIMED = {"eager": "eager", "graph": "graph", "xla": "XLA"}
 
 
 def answer(result: Audit) -> None:
@@ -28,13 +27,13 @@ def subject(result: Audit) -> None:
     """What was audited."""
     facts = dict(result.subject, min_snr=f"{result.subject['min_snr']:g} dB")
     if "audit_graphdef" in result.checks and "audit_cost" not in result.checks:
-        facts["signatures"] = list(details_of(result, "graphdef")["signatures"])
+        facts["signatures"] = list(result.details("graphdef")["signatures"])
     show.facts(facts, ("Parameter", "Value"))
 
 
 def inputs(result: Audit) -> None:
     """How each complex array survives."""
-    if arrays := arrays_of(result, "inputs"):
+    if arrays := result.arrays("inputs"):
         rows = [
             [name, f"{a['dtype']} {tuple(a['shape'])}", snr_text(a), _ulps(a), *_counts(a)[1:]]
             for name, a in arrays.items()
@@ -46,13 +45,13 @@ def inputs(result: Audit) -> None:
         print(f"{before:,} bytes as read, and {after:,} as pairs.")
     else:
         _explain(result, "inputs")
-    if others := details_of(result, "inputs").get("passed_through"):
+    if others := result.details("inputs").get("passed_through"):
         print("Not rounded:", ", ".join(f"{name} ({dtype})" for name, dtype in others.items()))
 
 
 def errors(result: Audit) -> None:
     """The error of each output and gradient, split by cause, and the values that went wrong."""
-    if arrays := arrays_of(result, "outputs", "gradients"):
+    if arrays := result.arrays("outputs", "gradients"):
         rows: list[list[Any]] = [
             [
                 name,
@@ -72,15 +71,15 @@ def errors(result: Audit) -> None:
         header = ["Array", "Worst ulps", "Within own ulp", "New NaNs", "Overflows", "Flushed"]
         show.table([*header, "Left out", "Misplaced"], rows)
     for kind in ("outputs", "gradients"):
-        if not arrays_of(result, kind):
+        if not result.arrays(kind):
             _explain(result, kind)
-        if text := details_of(result, kind).get("traceback"):
+        if text := result.details(kind).get("traceback"):
             print(text)
 
 
 def places(result: Audit) -> None:
     """The lines that make something complex, then every node and instruction."""
-    is_saved = "signatures" in details_of(result, "graphdef")  # its files may have changed since
+    is_saved = "signatures" in result.details("graphdef")  # its files may have changed since
     if lines := result.lines():
         rows = [[at, "not read" if is_saved else _code(at), what] for at, what in lines.items()]
         show.table(["Line", "Code", "Makes"], rows)
@@ -91,9 +90,9 @@ def places(result: Audit) -> None:
             for p in found
         )
         show.dump("Every complex node and instruction", "\n".join(texts))
-    if "nodes" in (graph := details_of(result, "graphdef")):
+    if "nodes" in (graph := result.details("graphdef")):
         print(f"GraphDef: {graph['nodes']:,} nodes, {graph['functions']:,} library functions.")
-    for stage, tokens in details_of(result, "hlo").get("tokens", {}).items():
+    for stage, tokens in result.details("hlo").get("tokens", {}).items():
         print(f"{stage}:", ", ".join(f"{count:,} {name}" for name, count in tokens.items()))
 
 
@@ -106,7 +105,7 @@ def modes(result: Audit) -> None:
             f"{m['differing']:,} of {m['components']:,}" if "differing" in m else m.get("error"),
             snr_text(m) if "snr_db" in m else "not run",
         ]
-        for mode, m in details_of(result, "modes").get("modes", {}).items()
+        for mode, m in result.details("modes").get("modes", {}).items()
     ]
     if rows:
         show.table(["Mode", "Against eager", "Components with other bits", "Worst dB"], rows)
@@ -114,42 +113,24 @@ def modes(result: Audit) -> None:
 
 def step(result: Audit) -> None:
     """The time and the memory of a training step, port beside reference."""
-    cost, rows = details_of(result, "cost"), []
+    cost, rows = result.details("cost"), []
     if timed := cost.get("step"):
         ours, theirs = (timed[who] for who in _SIDES)
-        texts = [f"{_milliseconds(side)}, {_TIMED[side['mode']]}" for side in (ours, theirs)]
+        texts = [f"{_milliseconds(side)}, {MODE_NAMES[side['mode']]}" for side in (ours, theirs)]
         rows.append(["Time (ms)", *texts, f"{ours['median'] / theirs['median']:.2f}"])
     if memory := cost.get("memory"):
         ours, theirs = (memory[who]["bytes"] for who in _SIDES)
         rows.append([f"Bytes of {memory['measure']}", ours, theirs, f"{ours / theirs:.2f}"])
     if rows:
         show.table(["Training step", "Port", "Reference", "Port ÷ reference"], rows)
+        print(f"Processor: {cost['processor']}.")
     else:
         print("Training step: not run.")
 
 
-def times(result: Audit) -> None:
-    """Milliseconds for a forward pass, port beside reference."""
-    cost = details_of(result, "cost")
-    rows = []
-    for mode, timed in cost.get("seconds", {}).items():
-        texts = [_milliseconds(timed[who]) if who in timed else "not run" for who in _SIDES]
-        ratio = timed["port"]["median"] / timed["reference"]["median"] if len(timed) == 2 else None
-        counts = [
-            max((t[key] for t in timed.values()), default=0) for key in ("elements", "rounds")
-        ]
-        rows.append([_TIMED[mode], *texts, f"{ratio:.2f}" if ratio else "not run", *counts])
-    if rows:
-        header = ["Forward pass", "Port (ms)", "Reference (ms)", "Times as long"]
-        show.table([*header, "Elements", "Rounds"], rows)
-        print(f"Medians, with quartiles. Processor: {cost['processor']}.")
-    else:
-        print("Timing: not run.")
-
-
 def sizes(result: Audit) -> None:
     """Bytes in and out."""
-    if found := details_of(result, "cost").get("bytes"):
+    if found := result.details("cost").get("bytes"):
         rows = [[who, size["inputs"], size["outputs"]] for who, size in found.items()]
         show.table(["Bytes", "Inputs", "Outputs"], rows)
 
@@ -158,6 +139,12 @@ def summaries(result: Audit, *kinds: str) -> None:
     """These checks' findings, which are the same on every machine."""
     for kind in kinds:
         _explain(result, kind)
+
+
+def snr_text(found: dict[str, Any] | None) -> str:
+    if not found or found["snr_db"] is None:
+        return "no signal"
+    return f"over {CLEAN_DB}" if snr_of(found) > CLEAN_DB else f"{snr_of(found):.1f}"
 
 
 def _explain(result: Audit, kind: str) -> None:

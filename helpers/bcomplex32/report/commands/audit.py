@@ -13,7 +13,7 @@ from ...evidence.audit import Audit, UserCodeError
 from ...evidence.records import Check, RequestError
 from ...evidence.setup.devices import select_device
 from ...evidence.setup.environment import describe_environment, require_tensorflow
-from ..audit import CHECKS_FILE, audit_afresh
+from ..audit import CHECKS_FILE, run_audit
 from ..parameters import Parameters
 from ..site.kernel import Kernel, find_notebooks
 from ..site.publish import require_room
@@ -22,6 +22,7 @@ from .arguments import parameters_from
 
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
+    """Prints the verdict, writes the page and returns the record."""
     own = {
         name: getattr(options, name) for name in ("port", "reference", "min_snr", "skip", "keep")
     }
@@ -29,11 +30,7 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
         raise RequestError("the port or --reference is empty: write FILE.py:FUNCTION")
     if options.data and options.shape:
         raise RequestError("--shape is for seeded inputs, and --data has its own: leave it out")
-    return _audit_with_page(parameters_from(options), own, options.out)
-
-
-def _audit_with_page(parameters: Parameters, own: dict[str, Any], out: Path) -> dict[str, Any]:
-    """Prints the verdict, writes the page and returns the record."""
+    parameters, out = parameters_from(options), options.out
     require_tensorflow(parameters.tf_version)
     device = select_device(parameters.device)
     environment = describe_environment(device)
@@ -67,12 +64,12 @@ def _audit_aloud(parameters: Parameters, own: dict[str, Any], kernel: Kernel) ->
 
     def launch_after_timing(check: Check) -> None:
         if check.name != "audit_inputs":
-            kernel.launch(["bcomplex32.report.audit_views", "bcomplex32.report.audit"])
+            kernel.launch(["bcomplex32.report.audit_views.charts", "bcomplex32.report.audit"])
 
     try:
         # The user's code must not print into the line of JSON, or leave us in another folder.
         with contextlib.redirect_stdout(sys.stderr), contextlib.chdir("."):
-            result = audit_afresh(parameters, **own, on_check=launch_after_timing)
+            result = run_audit(parameters, **own, on_check=launch_after_timing)
     except UserCodeError as error:
         print(*error.__notes__, sep="\n", file=sys.stderr)
         raise

@@ -16,13 +16,11 @@ from ..._files.replace import replacing
 from ...evidence.records import RequestError, stamped, to_json, verdict
 from ...evidence.setup.devices import select_device
 from ...evidence.setup.machine import processor
-from ...evidence.speed import benchmark, steps
-from ...evidence.speed.benchmark import Row
-from ...evidence.speed.gains import compare, gains_of
+from ...evidence.speed import benchmark, gains
 from ...evidence.speed.memory import has_memory_pool
 from ...evidence.speed.step_tasks import CONTENDERS, KINDS
-from ...evidence.speed.targets import targets
 from ...evidence.speed.tasks import TASKS
+from ...evidence.speed.timing import Row
 from ..parameters import Parameters
 
 SIZES = (96, 2**16, 2**22, 2**24)
@@ -65,7 +63,7 @@ def run_benchmark(device: str, only: str | None, sizes: str | None) -> dict[str,
             continue
         plan = _plan(names, [n for n in counts if _LARGE <= n <= _REUSE_UP_TO or not reusing])
         runs[allocator] = list(_measure_apart(plan, device, allocator))
-    checks = [steps.check_steps(step_rows)] if step_rows else []
+    checks = [gains.check_steps(step_rows)] if step_rows else []
     if names:
         checks.append(benchmark.check_same_work(row for rows in runs.values() for row in rows))
     return stamped(
@@ -78,9 +76,8 @@ def run_benchmark(device: str, only: str | None, sizes: str | None) -> dict[str,
             "memory_pool": has_memory_pool(),
             **{name: metadata.version(name) for name in ("tensorflow", "numpy", "ml_dtypes")},
         },
-        targets=[goal._asdict() | {"outcome": goal.outcome} for goal in targets(runs)],
         allocators=runs,
-        gains=gains_of(step_rows),
+        gains=gains.gains_of(step_rows),
         steps=step_rows,
     )
 
@@ -97,8 +94,8 @@ def _chosen_tasks(only: str | None) -> list[str]:
 
 def _measure_steps(names: list[str], size: int) -> Iterator[Row]:
     for name in names:
-        row = steps.measure_step(name, size)
-        found = {label: compare(row, label) for label in CONTENDERS if label != "complex64"}
+        row = gains.measure_step(name, size)
+        found = {label: gains.compare(row, label) for label in CONTENDERS if label != "complex64"}
         speeds = ", ".join(f"{label} {each.speed:.2f}" for label, each in found.items() if each)
         print(f"{name}, times as fast as complex64: {speeds}", file=sys.stderr)
         yield row

@@ -1,9 +1,9 @@
 """The answer to "Should I port?", worked out from the figures of whole training steps."""
 
-from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-_ALIKE = 1.1  # within this factor, a time or a size counts as unchanged
+from ...evidence.speed.steps import change
+from .overview import Record
 
 # By the change in speed and in memory, from the best to the worst: the advice, and its reason.
 _ADVICE = {
@@ -22,63 +22,38 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True)
-class Gain:
-    """One kind of work on pairs, beside the same in `complex64`."""
-
-    key: str
-    work: str
-    count: int  # of programs
-    speed: float  # times as fast
-    slowest: float
-    fastest: float
-    memory: float | None  # a share of complex64's, where XLA compiled both
-    stored: float | None  # likewise, where an input is complex
-    snr_db: float
-
-    @classmethod
-    def read(cls, row: dict[str, Any]) -> "Gain":
-        """From a record, in which an infinity is a string."""
-        named: dict[str, Any] = {field.name: row[field.name] for field in fields(cls)}
-        named["snr_db"] = float(row["snr_db"])
-        return cls(**named)
-
-    @property
-    def changes(self) -> tuple[str, str]:
-        """Whether speed, and then memory, is a `gain`, a `loss`, the `same` or `unknown`."""
-        return _change(self.speed), _change(1 / self.memory) if self.memory else "unknown"
-
-
 class Source(NamedTuple):
-    """The figures of one run of the report, or of the committed record."""
+    """The `gains` of one run of the report, or of the committed record."""
 
-    run: dict[str, Any] | None
-    gains: list[Gain]
+    run: Record | None
+    gains: list[Record]
 
 
-def sources_of(runs: list[dict[str, Any]], record: dict[str, Any] | None) -> list[Source]:
+def sources_of(runs: list[Record], record: Record | None) -> list[Source]:
     """The record comes first, since it has more programs and larger inputs than a run."""
-    found = [(None, record)] if record else []
-    checks = [(run, run["checks"].get("training_steps")) for run in runs]
-    found += [(run, c["details"]) for run, c in checks if c and c["status"] == "passed"]  # type: ignore[misc]
-    return [Source(run, [*map(Gain.read, figures["gains"])]) for run, figures in found]
+    sources = [Source(None, record["gains"])] if record else []
+    for run in runs:
+        if (check := run["checks"].get("training_steps")) and check["status"] == "passed":
+            sources.append(Source(run, check["details"]["gains"]))
+    return sources
 
 
-def advice(gains: list[Gain]) -> list[tuple[str, str]]:
+def changes(gain: Record) -> tuple[str, str]:
+    """Whether speed, and then memory, is a `gain`, a `loss`, the `same` or `unknown`."""
+    return change(gain["speed"]), change(1 / gain["memory"]) if gain["memory"] else "unknown"
+
+
+def advice(gains: list[Record]) -> list[tuple[str, str]]:
     """Who gains and who does not: a verdict, and the rest of its sentence."""
     return [
-        (verdict, f"for {gain.work[0].lower()}{gain.work[1:]}: a step {reason}.")
-        for changes, (verdict, reason) in _ADVICE.items()
+        (verdict, f"for {gain['work'][0].lower()}{gain['work'][1:]}: a step {reason}.")
+        for case, (verdict, reason) in _ADVICE.items()
         for gain in gains
-        if gain.changes == changes
+        if changes(gain) == case
     ]
 
 
-def dissent(first: Source, other: Source) -> list[Gain]:
+def dissent(first: Source, other: Source) -> list[Record]:
     """The rows of `other` that would get other advice than they do in `first`."""
-    expected = {gain.key: gain.changes for gain in first.gains}
-    return [gain for gain in other.gains if gain.changes != expected.get(gain.key, gain.changes)]
-
-
-def _change(factor: float) -> str:
-    return "gain" if factor > _ALIKE else "loss" if factor < 1 / _ALIKE else "same"
+    expected = {gain["key"]: changes(gain) for gain in first.gains}
+    return [x for x in other.gains if x["key"] in expected and changes(x) != expected[x["key"]]]

@@ -126,6 +126,7 @@ _TEMPLATES.filters |= {
 _TEMPLATES.globals |= {
     "code_style": _code_style,
     "advice": gains.advice,
+    "changes": gains.changes,
     "dissent": gains.dissent,
     "results_of": overview.results_of,
 }
