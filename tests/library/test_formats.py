@@ -171,6 +171,7 @@ def test_a_quiet_unsigned_capture_is_not_taken_for_text(path):
 
 def test_what_else_a_matlab_workspace_holds_is_passed_over(path):
     others = {"s": {"x": Z}, "c": np.array([Z, "a"], object), "sparse": scipy.sparse.eye(3)}
+    others["mask"] = scipy.sparse.eye(3, dtype=bool)
     scipy.io.savemat(path, {"z": Z, **others}, False)
     # A string or a table is an element of class 17, which has three names and no shape.
     names = b"".join(struct.pack("<HH4s", 1, 4, name) for name in (b"text", b"MCOS", b"name"))
@@ -225,6 +226,83 @@ def test_data_finds_names_in_groups_and_asks_if_there_are_several(path):
     np.testing.assert_array_equal(inputs_for([lambda x: 0], f"{path}::group=/b", (), 0)["x"], -Z)
 
 
+def test_a_type_that_numpy_lacks_stops_no_other_dataset(path):
+    save_hdf5(path, {"k": Z})
+    with h5py.File(path, "a") as file:
+        narrow = h5py.h5t.STD_I32LE.copy()
+        narrow.set_size(3)
+        for name, kind in {b"24 bits": narrow, b"time": h5py.h5t.UNIX_D32LE}.items():
+            h5py.h5d.create(file.id, name, kind, h5py.h5s.create_simple((4,)))
+    np.testing.assert_array_equal(bc.load(path, ["k"])["k"].numpy(), Z)
+    assert list(bc.load(path)) == ["k"]
+    with pytest.raises(DataError, match="24 bits has a type that NumPy lacks"):
+        bc.load(path, ["24 bits"])
+
+
+def save_npz(path, variables):
+    with path.open("wb") as file:
+        np.savez(file, **variables)
+
+
+@pytest.mark.parametrize("kind", ["npz", "v6", "v7", "v7.3", "hdf5"])
+def test_a_damaged_entry_stops_only_a_read_that_includes_it(path, kind):
+    (WRITERS | {"npz": save_npz})[kind](path, {"bad": Z, "good": Z})
+    content = bytearray(path.read_bytes())
+    if kind in ("v7.3", "hdf5"):
+        with h5py.File(path) as file:
+            place = h5py.h5o.get_info(file["bad"].id).addr + file.userblock_size
+    else:
+        place = content.index(b"\x93NUMPY") if kind == "npz" else 136
+    content[place : place + 24] = b"\xff" * 24
+    path.write_bytes(content)
+    np.testing.assert_array_equal(bc.load(path, ["good"])["good"].numpy(), Z)
+    with pytest.raises(DataError, match=r"(bad|variable 1) cannot be read: not a whole"):
+        bc.load(path)
+
+
+@pytest.mark.parametrize("link", [lambda file: file["run1"], lambda _: h5py.SoftLink("./run1")])
+def test_a_linked_group_has_its_arrays_under_both_names(path, link):
+    with h5py.File(path, "w") as file:
+        file["run1/k"], file["notes/k"] = Z, "text"
+        file["latest"], file["run1/up"] = link(file), h5py.SoftLink("/")
+        file["loop"], file["lost"] = h5py.SoftLink("loop"), h5py.SoftLink("run1/k/x")
+    assert set(bc.load(path)) == {"latest/k", "run1/k"}
+    np.testing.assert_array_equal(bc.load(path, group="latest")["k"].numpy(), Z)
+    np.testing.assert_array_equal(Parameters.parse(data=path).workload().signal, Z)
+    for name in "loop", "lost":
+        with pytest.raises(DataError, match="leads to nothing"):
+            bc.load(path, name)
+
+
+def test_links_cannot_give_a_small_file_endless_names(path, monkeypatch):
+    monkeypatch.setattr("bcomplex32._files.hdf5_format._MAX_REPEATED_NAMES", 100)
+    with h5py.File(path, "w") as file:
+        file["40/k"] = Z
+        for level in reversed(range(40)):
+            file[f"{level}/a"] = file[f"{level}/b"] = file[str(level + 1)]
+    assert list(bc.load(path, ["40/k"])) == ["40/k"]
+
+
+def test_a_virtual_dataset_is_read_if_all_its_sources_are_in_the_file(path, tmp_path):
+    save_hdf5(tmp_path / "other.h5", {"z": Z})
+    with h5py.File(path, "w") as file:
+        file["top"], file["bottom"] = Z, -Z
+        file["far"] = h5py.ExternalLink(str(tmp_path / "other.h5"), "z")
+        for name, second in {
+            "whole": "bottom",
+            "mixed": "far",
+            "gap": "no",
+            "loop": "loop",
+        }.items():
+            layout = h5py.VirtualLayout((2, *Z.shape), Z.dtype)
+            layout[0], layout[1] = (h5py.VirtualSource(".", x, Z.shape) for x in ("top", second))
+            file.create_virtual_dataset(name, layout)
+    np.testing.assert_array_equal(bc.load(path, "whole")["whole"].numpy(), [Z, -Z])
+    for name, cause in {"mixed": "another file", "gap": "nothing", "loop": "cannot be"}.items():
+        with pytest.raises(DataError, match=cause):
+            bc.load(path, name)
+
+
 def test_hdf5_never_leads_to_another_file(path, tmp_path):
     other = tmp_path / "other.h5"
     save_hdf5(other, {"group/z": Z})
@@ -238,7 +316,7 @@ def test_hdf5_never_leads_to_another_file(path, tmp_path):
         file.create_virtual_dataset("virtual", layout)
     assert list(bc.load(path)) == ["own"]
     for name in "external", "stored", "virtual", "soft", "folder/z":
-        with pytest.raises(DataError, match=r"another file|no dataset of this file|no array named"):
+        with pytest.raises(DataError, match=r"another file|no array named"):
             bc.load(path, name)
 
 

@@ -108,6 +108,20 @@ def test_refusals(tmp_path, arrays, options, cause):
         bc.load(tmp_path / "z.npz", **options)
 
 
+@pytest.mark.parametrize(
+    "other",
+    [{"rate": 1}, None, np.timedelta64(1, "s"), np.zeros(2, "i2,f4"), np.zeros(2, "V3")],
+    ids=["dict", "None", "timedelta", "records", "bytes"],
+)
+def test_what_is_no_array_of_numbers_is_skipped(tmp_path, other):
+    np.savez(tmp_path / "z.npz", iq=Z, meta=other)
+    assert (
+        list(bc.load(tmp_path / "z.npz")) == list(read_data(tmp_path / "z.npz", list, 9)) == ["iq"]
+    )
+    with pytest.raises(DataError, match=r"meta (is pickled|has dtype)"):
+        bc.load(tmp_path / "z.npz", ["meta"])
+
+
 class LeavesAMark:
     def __init__(self, path):
         self.path = path

@@ -24,10 +24,10 @@ class Entry(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype
     read: Callable[[], np.ndarray]
-    may_be_complex: bool = False  # although its dtype is real: only reading it tells
     chunk: int = 0  # elements that are unpacked at once, which can be more than it has
     is_scalar: bool = False  # although its shape is (1, 1), as in MATLAB
     passed_over: str = ""  # why it is not read, in words that follow its name
+    is_damaged: bool = False  # so it may be an array, and a read of all must not leave it out
 
 
 def passed_over(reason: str) -> Entry:
@@ -37,6 +37,11 @@ def passed_over(reason: str) -> Entry:
         raise DataError(reason)
 
     return Entry((), np.dtype(float), read, passed_over=reason)
+
+
+def damaged(error: DataError) -> Entry:
+    """An entry whose header cannot be read. It stops only a read that includes it."""
+    return passed_over(f"cannot be read: {error}")._replace(is_damaged=True)
 
 
 def is_complex(array: np.ndarray | Entry) -> bool:

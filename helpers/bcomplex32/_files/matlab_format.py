@@ -1,28 +1,43 @@
 """MATLAB's `.mat` files: versions 4 to 7 through SciPy, and 7.3, which is HDF5, through h5py."""
 
 import contextlib
-import functools
+import io
 import math
 import struct
 import warnings
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import scipy.io
 
-from .entries import DataError, Entry, damage_reported, passed_over
+from .entries import DataError, Entry, damage_reported, damaged, joined_dtype, passed_over
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _DTYPES = {"double": "float64", "single": "float32", "logical": "bool"} | {x: x for x in _INTEGERS}
 _REMEDIES = {"struct": "save its fields with -struct, or use -v7.3", "sparse": "save full() of it"}
-# SciPy can list a file that holds objects only from a copy in memory.
-_MAX_BYTES_WITH_OBJECTS = 2**28
-_COMPRESSED = 15  # the type of a variable that zlib packed
 _HEADER_BYTES = 2**16  # more than any name and shape take
-_BLOCK_BYTES = 2**14  # zlib makes at most 17 MB of these
+# Of versions 5 to 7: a variable's type if zlib packed it, two of its classes, and one of its flags.
+_COMPRESSED, _SPARSE, _OBJECT, _COMPLEX = 15, 5, 17, 0x800
+
+
+class _Variable(NamedTuple):
+    """Where one lies. SciPy gets each as a file of its own, so that no other can stop it."""
+
+    file: IO[bytes]
+    header: bytes  # of the whole file; version 4 has none
+    start: int
+    end: int
+    is_packed: bool
+
+    def alone(self, limit: int) -> bytes:
+        """The header, and at most `limit` bytes of the variable, unpacked."""
+        self.file.seek(self.start + 8 * self.is_packed)
+        data = self.file.read(min(self.end - self.file.tell(), 2 * limit))
+        unpacked = zlib.decompressobj().decompress(data, limit) if self.is_packed else data[:limit]
+        return self.header + unpacked
 
 
 @contextlib.contextmanager
@@ -30,23 +45,16 @@ def open_mat(path: Path) -> Iterator[dict[str, Entry]]:
     """The variables of a file of version 4 to 7."""
     with path.open("rb") as file:
         with _damage_reported():
-            listed = _variables(file, path.stat().st_size)
-        variables = sorted(
-            {x[0]: (i, x) for i, x in reversed(listed)}.values()
-        )  # SciPy's: the first
-        yield {
-            name: Entry(
-                shape,
-                np.dtype(_DTYPES[kind]),
-                functools.partial(_read, file, place, name, shape, kind),
-                may_be_complex=True,
-                is_scalar=shape == (1, 1),
-            )
-            if kind in _DTYPES
-            else _other(kind)
-            for place, (name, shape, kind) in variables
-            if not name.startswith("__")
-        }
+            variables = list(_variables(file, path.stat().st_size))
+        entries: dict[str, Entry] = {}
+        for number, variable in enumerate(variables, start=1):
+            try:
+                with _damage_reported():
+                    name, entry = _describe(variable)
+            except DataError as error:
+                name, entry = f"variable {number}", damaged(error)
+            entries.setdefault(name, entry)
+        yield {name: entry for name, entry in entries.items() if not name.startswith("__")}
 
 
 @contextlib.contextmanager
@@ -76,53 +84,53 @@ def open_mat73(path: Path) -> Iterator[dict[str, Entry]]:
         yield {name: entry for name, entry in entries.items() if not name.startswith("#")}
 
 
-def _variables(file: IO[bytes], size: int) -> list[tuple[int, tuple[str, tuple[int, ...], str]]]:
-    """Each variable's place in the file, with its name, shape and class."""
-    try:
-        variables = list(enumerate(scipy.io.whosmat(file)))
-    except TypeError:  # a string, a table or another object has no shape
-        if size > _MAX_BYTES_WITH_OBJECTS:
-            raise DataError(
-                "it is too large to search for arrays among its strings, tables or other objects: "
-                "save the arrays alone, or use -v7.3"
-            ) from None
-        variables = []
-        for place, (_, variable) in enumerate(scipy.io.matlab.varmats_from_mat(file)):
-            with contextlib.suppress(TypeError):
-                variables += [(place, found) for found in scipy.io.whosmat(variable)]
-        if not variables:
-            raise
-    if file.tell() > size:
-        raise EOFError("its last variable is cut off")
-    return variables
+def _variables(file: IO[bytes], size: int) -> Iterator[_Variable]:
+    header = file.read(128 if scipy.io.matlab.matfile_version(file)[0] else 0)
+    start = len(header)
+    while start != size:
+        file.seek(start)
+        if header:
+            kind, length = _integers(header, file.read(8))
+            end = start + 8 + length
+        else:
+            kind, rows, columns, is_complex, name_length = _integers(header, file.read(20))
+            item = (8, 4, 4, 2, 2, 1)[kind // 10 % 10] * (2 if is_complex else 1)
+            end = start + 20 + name_length + rows * columns * item
+        if end > size:
+            raise EOFError("its last variable is cut off")
+        yield _Variable(file, header, start, end, bool(header) and kind == _COMPRESSED)
+        start = end
 
 
-def _read(file: IO[bytes], place: int, name: str, shape: tuple[int, ...], kind: str) -> np.ndarray:
-    with _damage_reported():
-        if _unpacks_to_more(file, place, 16 * math.prod(shape) + _HEADER_BYTES):
-            raise ValueError(f"{name} holds more data than its shape {shape} has room for")
-        array = scipy.io.loadmat(file, variable_names=[name])[name]
-    if not isinstance(array, np.ndarray):  # a sparse logical
-        raise DataError(f"{name} {_other('sparse').passed_over}")
-    # MATLAB stores whole numbers in a narrower type. SciPy's mat_dtype would drop imaginary parts.
-    return array if array.dtype.kind == "c" else array.astype(_DTYPES[kind], copy=False)
+def _integers(header: bytes, data: bytes) -> tuple[int, ...]:
+    """In the file's byte order. Version 4 shows that only by the small number that comes first."""
+    is_little = header.endswith(b"IM") if header else data[2:4] == bytes(2)
+    return struct.unpack(f"{'<' if is_little else '>'}{len(data) // 4}I", data)
 
 
-def _unpacks_to_more(file: IO[bytes], place: int, limit: int) -> bool:
-    """The limits go by a variable's shape, but SciPy unpacks its data before it looks at that."""
-    if scipy.io.matlab.matfile_version(file)[0] == 0:  # version 4 has no lengths but the shape
-        return False
-    file.seek(126)
-    tag = struct.Struct("<II" if file.read(2) == b"IM" else ">II")
-    for _ in range(place):
-        file.seek(tag.unpack(file.read(tag.size))[1], 1)
-    kind, length = tag.unpack(file.read(tag.size))
-    if kind != _COMPRESSED:
-        return length > limit
-    unpacker = zlib.decompressobj()
-    while limit >= 0 and (block := file.read(min(length, _BLOCK_BYTES))):
-        length, limit = length - len(block), limit - len(unpacker.decompress(block))
-    return limit < 0
+def _describe(variable: _Variable) -> tuple[str, Entry]:
+    start = variable.alone(_HEADER_BYTES)
+    if variable.header:
+        (flags,) = _integers(variable.header, start[144:148])
+    else:
+        flags = _COMPLEX * _integers(b"", start[:20])[3]
+    if flags & 0xFF == _OBJECT:  # a string or a table, for which SciPy has neither name nor shape
+        return "__object", _other("object")
+    ((name, shape, kind),) = scipy.io.whosmat(io.BytesIO(start))
+    if flags & 0xFF == _SPARSE or kind not in _DTYPES:
+        return name, _other("sparse" if kind == "logical" else kind)
+    dtype = joined_dtype(np.dtype(_DTYPES[kind])) if flags & _COMPLEX else np.dtype(_DTYPES[kind])
+
+    def read() -> np.ndarray:
+        # The limits go by a variable's shape, but SciPy would unpack all its data first.
+        limit = 16 * math.prod(shape) + _HEADER_BYTES
+        with _damage_reported():
+            if len(data := variable.alone(limit)) == len(variable.header) + limit:
+                raise ValueError(f"{name} holds more data than its shape {shape} has room for")
+            # MATLAB stores whole numbers in a narrower type.
+            return scipy.io.loadmat(io.BytesIO(data))[name].astype(dtype, copy=False)
+
+    return name, Entry(shape, dtype, read, is_scalar=shape == (1, 1))
 
 
 def _other(kind: str) -> Entry:
@@ -136,5 +144,4 @@ def _damage_reported() -> Iterator[None]:
     with damage_reported("MATLAB", "MATLAB's save"), warnings.catch_warnings():
         # SciPy only warns of a variable that it cannot read, or of a number format that it lacks.
         warnings.filterwarnings("error", "Unreadable|We do not support")
-        warnings.simplefilter("ignore", scipy.io.matlab.MatReadWarning)  # objects share a name
         yield

@@ -11,7 +11,7 @@ from typing import IO
 import ml_dtypes
 import numpy as np
 
-from .entries import FORMATS, DataError, Entry, damage_reported
+from .entries import FORMATS, DataError, Entry, damage_reported, damaged, passed_over
 
 # NumPy has no name for these dtypes, and writes them as raw bytes.
 _RAW = {2: np.dtype(ml_dtypes.bfloat16), 4: np.dtype(ml_dtypes.bcomplex32)}
@@ -30,13 +30,13 @@ def open_npz(path: Path) -> Iterator[dict[str, Entry]]:
     with _damage_reported(".npz"):
         archive = zipfile.ZipFile(path)
     with archive:
-        entries = {
-            info.filename[:-4]: _entry(
-                functools.partial(archive.open, info), info.file_size, ".npz"
-            )
-            for info in archive.infolist()
-            if info.filename.lower().endswith(".npy")
-        }
+        entries = {}
+        for info in (x for x in archive.infolist() if x.filename.lower().endswith(".npy")):
+            try:
+                entry = _entry(functools.partial(archive.open, info), info.file_size, ".npz")
+            except DataError as error:
+                entry = damaged(error)
+            entries[info.filename[:-4]] = entry
         if not entries:
             raise DataError(
                 f"it is a zip archive with no NumPy array, as PyTorch and Excel write; {FORMATS}"
@@ -51,8 +51,12 @@ def _entry(open_stream: Callable[[], IO[bytes]], file_size: int, suffix: str) ->
         else:
             shape, _, dtype = np.lib.format.read_array_header_2_0(stream)
         available = file_size - stream.tell()
-    if dtype.kind == "V" and dtype.names is None:
-        dtype = _RAW.get(dtype.itemsize, dtype)
+    if dtype.hasobject:
+        return passed_over("is pickled, and is never loaded: save it as an array of numbers")
+    if dtype.kind == "V" and dtype.names is None and dtype.itemsize in _RAW:
+        dtype = _RAW[dtype.itemsize]
+    elif dtype.kind not in "biufc":
+        return passed_over(f"has dtype {dtype}, not one of numbers: save it as complex64")
 
     def read() -> np.ndarray:
         size = math.prod(shape) * dtype.itemsize

@@ -19,7 +19,6 @@ MAX_ELEMENTS = 2**28
 TOTAL_FACTOR = 4
 
 _SUFFIXES = ("_real", "_imag")
-_BFLOAT16_TYPES = (ml_dtypes.bfloat16, ml_dtypes.bcomplex32)
 
 
 def read_arrays(
@@ -48,21 +47,17 @@ def read_arrays(
         entries = _shortened(entries) if short_names else entries
         offered = _offered(list(entries), "separate" if from_save else plane_keys)
         # People save notes and dates beside their arrays.
-        numeric = [name for name, parts in offered.items() if _is_numeric(entries[parts[0]])]
+        numeric = [
+            name
+            for name, parts in offered.items()
+            if any(_is_numeric(entries[key]) for key in parts)
+        ]
         if not (numeric or from_save):
-            reasons = [f"{k} {x.passed_over}" for k, x in entries.items() if x.passed_over]
-            if reasons or not entries:
-                raise DataError("; ".join(["it holds no array of numbers", *reasons[:3]]))
+            reasons = [f"{key} {entry.passed_over}" for key, entry in entries.items()]
+            raise DataError("; ".join(["it holds no array of numbers", *reasons[:3]]))
         names, known = choose(numeric), {*offered, *entries}
         keys = {name: _keys_of(name, offered) for name in names if name in known}
         headers = {key: _of_numbers(key, entries[key]) for parts in keys.values() for key in parts}
-        if any(header.may_be_complex for header in headers.values()):
-            # Until they are read, any last axis of 2 may turn out to hold two parts.
-            candidates = {
-                name for name, parts in keys.items() if headers[parts[0]].shape[-1:] == (2,)
-            }
-            _check_sizes(keys, headers, candidates if last_axis else set(), max_elements)
-            headers = {key: _with_true_dtype(header) for key, header in headers.items()}
         interleaved = set(keys) if from_save else _interleaved_names(keys, headers, last_axis)
         _check_sizes(keys, headers, interleaved, max_elements)
         if missing := [name for name in names if name not in keys]:
@@ -91,22 +86,20 @@ def _in_group(entries: dict[str, Entry], group: str | None) -> dict[str, Entry]:
 
 
 def _shortened(entries: dict[str, Entry]) -> dict[str, Entry]:
-    """Drops the groups from each name that no other entry ends with."""
-    last = {key: key.rpartition("/")[2] for key in entries}
-    counts = collections.Counter(last.values())
-    return {last[key] if counts[last[key]] == 1 else key: entry for key, entry in entries.items()}
+    """Drops the groups from each name that leads to one array, perhaps through several links."""
+    holders = collections.defaultdict(list)
+    for key in entries:
+        holders[key.rpartition("/")[2]].append(key)
+    short: dict[str, Entry] = {}
+    for name, keys in holders.items():
+        keys = [key for key in keys if _is_numeric(entries[key])] or keys
+        is_one = len({id(entries[key]) for key in keys}) == 1
+        short |= {name if is_one else key: entries[key] for key in keys}
+    return short
 
 
 def _is_numeric(entry: Entry) -> bool:
-    return not entry.passed_over and entry.dtype.kind not in "USM"
-
-
-def _with_true_dtype(entry: Entry) -> Entry:
-    """The entry with its true dtype, for which it may have to be read."""
-    if not entry.may_be_complex:
-        return entry
-    array = entry.read()
-    return Entry(array.shape, array.dtype, lambda: array)
+    return entry.is_damaged or not entry.passed_over
 
 
 def _take_format(entries: dict[str, Entry]) -> bool:
@@ -147,10 +140,6 @@ def _keys_of(name: str, offered: dict[str, list[str]]) -> list[str]:
 def _of_numbers(key: str, entry: Entry) -> Entry:
     if entry.passed_over:
         raise DataError(f"{key} {entry.passed_over}")
-    if entry.dtype.hasobject:
-        raise DataError(f"{key} is pickled, and is never loaded: save it as an array of numbers")
-    if entry.dtype.kind not in "biufc" and entry.dtype not in _BFLOAT16_TYPES:
-        raise DataError(f"{key} has dtype {entry.dtype}, not one of numbers: save it as complex64")
     return entry
 
 
