@@ -62,7 +62,7 @@ def test_form(path):
 def test_outputs_are_clean(path):
     notebook = read(path)
     outputs = cells.outputs_of(notebook)
-    assert "TensorFlow 2.21" in outputs[0].text
+    assert re.match(r"TensorFlow 2\.2[12]", outputs[0].text)
     assert "on CPU:0" in outputs[0].text
     assert not [o for o in outputs if o.output_type == "error" or o.get("name") == "stderr"]
     assert any("image/png" in output.get("data", {}) for output in outputs)
@@ -89,7 +89,7 @@ def test_a_section_proves_only_checks_that_its_notebook_answers(path):
 
 
 def test_every_check_of_the_suite_is_answered_in_a_notebook():
-    conclusions = " ".join(cells.outputs_of(read(path))[-1].text for path in NOTEBOOKS)
+    conclusions = " ".join(cells.outputs_of(read(path))[-1].get("text", "") for path in NOTEBOOKS)
     for check in suite.CHECKS:
         assert re.search(rf"\b{check.__name__.removeprefix('check_')}: ", conclusions)
 
