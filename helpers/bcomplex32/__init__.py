@@ -23,7 +23,6 @@ from . import refusals as _refusals
 from ._core import internals as _internals
 from ._core.autodiff import jvp, value_and_grad
 from ._core.convert import as_pair, from_interleaved, to_complex64, to_interleaved, to_ml_dtypes
-from ._elementwise import operators as _operators
 from ._elementwise.operations import (
     abs,
     abs2,
@@ -118,9 +117,7 @@ __all__ = [
     "zeros_like",
 ]
 
-_operators.bind()
 _protocols.bind()
-_refusals.bind()
 _patches.install()
 
 # AutoGraph would convert everything that these functions call, which doubles the time to trace.

@@ -19,7 +19,7 @@ from tensorflow.python.ops.gradients_util import POSSIBLE_GRADIENT_TYPES_HIGHER_
 
 from . import refusals
 from ._core.internals import MARK
-from ._protocols import UFUNCS
+from ._protocols import OPERATORS
 from .pair import Pair, holds_pair
 
 Original = Callable[..., Any]
@@ -44,8 +44,8 @@ def _install_in(keras: ModuleType) -> None:
     for home in {sys.modules[unpack.__module__], keras.utils, tf.keras.utils}:
         _wrap(home, unpack.__name__, _unpack_batch)
     if keras.__name__ == "keras":  # tf-keras uses TensorFlow's variables
-        for owner, (operator, _) in product([keras.Variable, keras.KerasTensor], UFUNCS.values()):
-            _wrap(owner, operator, _defer_to_pair)
+        for owner, operator in product([keras.Variable, keras.KerasTensor], OPERATORS):
+            _wrap(owner, f"__{operator}__", _defer_to_pair)
 
 
 def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:

@@ -1,4 +1,4 @@
-"""What a Pair does where Python, NumPy or TensorFlow would take it for a plain tuple.
+"""A Pair's operators, and what it does where Python, NumPy or TensorFlow would take it for a tuple.
 
 Each case gives the complex result or a refusal, through a protocol that they offer. Iteration and
 `len` mean the two planes, and a Pair of specs or shapes stays a plain tuple.
@@ -14,20 +14,32 @@ import tensorflow as tf
 from . import refusals
 from ._core import internals
 from ._core.convert import is_tensor
-from ._linear import indexing
+from ._elementwise import operations
+from ._linear import contractions, indexing
 from .pair import Pair, holds_pair, holds_values
 
-# NumPy turns `array * z` into a call of one of these. Each maps to its operator and its reflection.
-UFUNCS = {
-    np.add: ("__add__", "__radd__"),
-    np.subtract: ("__sub__", "__rsub__"),
-    np.multiply: ("__mul__", "__rmul__"),
-    np.divide: ("__truediv__", "__rtruediv__"),
-    np.power: ("__pow__", "__rpow__"),
-    np.matmul: ("__matmul__", "__rmatmul__"),
-    np.equal: ("__eq__", "__eq__"),
-    np.not_equal: ("__ne__", "__ne__"),
+# Each of Python's binary operators, the ufunc that NumPy calls for `array OP z`, and its operation.
+OPERATORS: dict[str, tuple[np.ufunc, Callable[[Any, Any], Any]]] = {
+    "add": (np.add, operations.add),
+    "sub": (np.subtract, operations.subtract),
+    "mul": (np.multiply, operations.multiply),
+    "truediv": (np.divide, operations.divide),
+    "pow": (np.power, operations.pow),
+    "matmul": (np.matmul, contractions.matmul),
+    "eq": (np.equal, operations.equal),
+    "ne": (np.not_equal, operations.not_equal),
 }
+
+
+def _methods_of(name: str, operation: Callable[[Any, Any], Any]) -> dict[str, Any]:
+    def compare(z: Pair, other: Any) -> Any:
+        if other is None or isinstance(other, str) or not holds_values(z):
+            return getattr(tuple, f"__{name}__")(z, other)
+        return operation(z, other)
+
+    if name in ("eq", "ne"):
+        return {f"__{name}__": compare}
+    return {f"__{name}__": operation, f"__r{name}__": lambda z, other: operation(other, z)}
 
 
 def _getitem(z: Pair, key: Any) -> Any:
@@ -59,10 +71,10 @@ def _only_without_values(
 
 
 def _array_ufunc(z: Pair, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-    if ufunc not in UFUNCS or method != "__call__" or options:
+    operation = dict(OPERATORS.values()).get(ufunc)
+    if operation is None or method != "__call__" or options:
         raise refusals.IN_UFUNC.error()
-    (name, reflected), (left, right) = UFUNCS[ufunc], inputs
-    return getattr(z, name)(right) if left is z else getattr(z, reflected)(left)
+    return operation(*inputs)
 
 
 def _refuse_as_tensor(value: Any, *args: Any, **kwargs: Any) -> Any:
@@ -73,7 +85,11 @@ def _refuse_as_tensor(value: Any, *args: Any, **kwargs: Any) -> Any:
 
 def bind() -> None:
     """Called once, when the package is imported."""
-    methods = {
+    methods: dict[str, Any] = {
+        "__neg__": operations.negative,
+        "__pos__": lambda z: z,
+        "__abs__": operations.abs,
+        "__complex__": lambda z: complex(z.numpy().item()),
         "__getitem__": _getitem,
         "__contains__": _contains,
         # NumPy reads the first of these two. TensorFlow's eager kernels read only the second, and
@@ -87,6 +103,10 @@ def bind() -> None:
         "count": _only_without_values(operator.countOf, refusals.AS_SEQUENCE),
         "index": _only_without_values(tuple.index, refusals.AS_SEQUENCE),
     }
+    for name, (_, operation) in OPERATORS.items():
+        methods |= _methods_of(name, operation)
+    for refusal in refusals.REFUSALS:
+        methods |= {f"__{name}__": refusal.function() for name in refusal.operators}
     for name, method in methods.items():
         setattr(Pair, name, method)
 

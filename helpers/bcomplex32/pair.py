@@ -1,7 +1,4 @@
-"""The Pair type.
-
-Its other methods are bound in `_elementwise/operators.py`, `_protocols.py` and `refusals.py`.
-"""
+"""The Pair type. Its operators and other methods are bound in `_protocols.py`."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple

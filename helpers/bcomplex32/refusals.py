@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
-from .pair import Pair
-
 
 class Refusal(NamedTuple):
     what: str
@@ -118,10 +116,3 @@ REFUSALS = (
     AS_GATHERED,
     IN_UFUNC,
 )
-
-
-def bind() -> None:
-    """Called once, when the package is imported."""
-    for refusal in REFUSALS:
-        for name in refusal.operators:
-            setattr(Pair, f"__{name}__", refusal.function())

@@ -1,6 +1,7 @@
 """Gradients and forward-mode derivatives of functions on Pairs."""
 
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ CONVENTIONS: dict[str, Callable[[Pair], Pair]] = {
     "wirtinger": lambda gradient: Pair(gradient.real * 0.5, gradient.imag * 0.5),
     "jax": lambda gradient: Pair(gradient.real, -gradient.imag),
 }
+# As `tf.nest.map_structure`, but a Pair, also a reloaded one, is a single leaf.
+_map_leaves = functools.partial(internals.map_until, is_named_pair)
 
 
 def value_and_grad(
@@ -105,20 +108,6 @@ def jvp(fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any])
     return output, _with_float_tensors(
         output, _gradients(transposing, gradients, cotangents, directions)
     )
-
-
-def _map_leaves(function: Callable[..., Any], structure: Any, *others: Any) -> Any:
-    """Like `tf.nest.map_structure`, but a Pair, also a reloaded one, is a single leaf."""
-    if is_named_pair(structure) or not tf.nest.is_nested(structure):
-        return function(structure, *others)
-    if isinstance(structure, Mapping):
-        items = [[part[key] for part in (structure, *others)] for key in structure]
-    else:
-        items = [list(parts) for parts in zip(structure, *others, strict=True)]
-    mapped = [_map_leaves(function, *parts) for parts in items]
-    if isinstance(structure, Mapping):
-        return dict(zip(structure, mapped, strict=True))
-    return internals.sequence_like(structure, mapped)
 
 
 def _copied(value: Any) -> Any:

@@ -42,8 +42,7 @@ def as_pair(real: Any, imag: Any = None) -> Pair:
         if imag is None and is_pair(real):
             return checked_pair(real)
         if imag is None:
-            planes = [round_once(part) for part in _parts(real, "as_pair's argument")]
-            return Pair(planes[0], planes[1] if planes[1:] else tf.zeros_like(planes[0]))
+            return Pair(*both_planes([round_once(x) for x in _parts(real, "as_pair's argument")]))
         named = {}
         for name, value in {"real": real, "imag": imag}.items():
             parts = list(value) if is_pair(value) else _parts(value, name)
@@ -136,6 +135,11 @@ def to_ml_dtypes(z: Pair) -> np.ndarray:
     """
     bits = np.stack([plane_bits(plane) for plane in checked_pair(z)], axis=-1)
     return np.ascontiguousarray(bits).view(ml_dtypes.bcomplex32)[..., 0]
+
+
+def both_planes(planes: Tensors) -> Tensors:
+    """Adds an imaginary plane of zeros to the one plane of a real value."""
+    return planes if len(planes) == 2 else [planes[0], tf.zeros_like(planes[0])]
 
 
 def checked_pair(z: Any, name: str = "z") -> Pair:

@@ -26,8 +26,6 @@ is_recording = record.could_possibly_record
 stop_recording = record.stop_recording
 record_operation = record.record_operation
 
-# Rebuilds a list, a tuple or a named tuple from its items.
-sequence_like = tf.__internal__.nest.sequence_like
 # What a tf.Module puts around a tuple of variables.
 TupleWrapper = data_structures._TupleWrapper
 
@@ -119,6 +117,12 @@ def flatten_until(is_leaf: Callable[[Any], bool], nest: Any) -> tuple[Any, list[
     """A nest's outline for `tf.nest.pack_sequence_as`, and its leaves, some of which are nests."""
     outline = tf.__internal__.nest.get_traverse_shallow_structure(lambda x: not is_leaf(x), nest)
     return outline, tf.__internal__.nest.flatten_up_to(outline, nest, check_types=False)
+
+
+def map_until(is_leaf: Callable[[Any], bool], function: Callable[..., Any], *nests: Any) -> Any:
+    """As `tf.nest.map_structure`, where the first nest's leaves may be nests."""
+    outline, _ = flatten_until(is_leaf, nests[0])
+    return tf.__internal__.nest.map_structure_up_to(outline, function, *nests, check_types=False)
 
 
 def eager_device() -> str:

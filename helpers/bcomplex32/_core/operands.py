@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from ..pair import Pair, is_pair
 from . import internals
-from .convert import checked_pair, host_parts, tensor_in
+from .convert import both_planes, checked_pair, host_parts, tensor_in
 from .precision import widen
 
 Planes = Sequence[tf.Tensor]
@@ -65,7 +65,5 @@ def captured_in_float32(plane: Any) -> Any:
 
 def to_wide(planes: Planes) -> Wide:
     """Widens the result of `operand_planes`."""
-    x = widen(planes[0])
-    is_real = len(planes) == 1
-    y = tf.zeros_like(x) if is_real else widen(planes[1])
-    return Wide(x, y, is_real, planes[0].dtype == tf.bfloat16)
+    x, y = both_planes([widen(plane) for plane in planes])
+    return Wide(x, y, is_real=len(planes) == 1, is_bf16=planes[0].dtype == tf.bfloat16)

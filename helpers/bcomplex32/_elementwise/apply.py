@@ -9,7 +9,7 @@ from .._core import compiled, internals
 from .._core.barriers import opaque, twin
 from .._core.operands import Planes, Wide, operand_planes, to_wide
 from .._core.precision import narrow
-from .._core.rules import Tensors, with_rule
+from .._core.rules import Tensors
 from .._core.shapes import require_broadcastable
 from .formula import Formula, grouped
 from .gradients import Gradient
@@ -40,9 +40,8 @@ def apply_to_planes(
         return _rounded_value(formula, grouped(planes, counts), dtype)
 
     key = ((formula.name, 0), formula, counts, dtype)
-    return with_rule(
+    return Gradient(formula, counts, broadcasts).attached_to(
         lambda planes: compiled.run(key, value, planes, any_shape=True),
-        Gradient(formula, counts, broadcasts),
         [plane for planes in groups for plane in planes],
     )
 

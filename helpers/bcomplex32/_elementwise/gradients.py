@@ -10,28 +10,39 @@ Forward mode transposes a gradient by differentiating it, so a tangent counts as
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import tensorflow as tf
 
 from .._core import compiled
 from .._core.operands import Planes, Wide, to_wide
 from .._core.precision import narrow
-from .._core.rules import NestedRule, Rule, Tensors
+from .._core.rules import Rule, Tensors, with_rule
 from .._core.shapes import sum_to_shape
 from .formula import Formula, Pullback, grouped
 
 
 @dataclass(frozen=True)
-class Gradient(NestedRule):
+class Gradient:
+    """The rule for one order of a formula's gradient."""
+
     formula: Formula
     counts: tuple[int, ...]  # the number of planes of each operand
     broadcasts: bool
     lower: tuple[int, ...] = ()  # the number of tensors that each lower order takes
 
-    def derivative(self, count: int) -> "Gradient":
+    def attached_to(self, forward: compiled.Function, inputs: Tensors) -> list[tf.Tensor]:
+        return with_rule(forward, self, inputs, self._to_save)
+
+    def __call__(self, inputs: Tensors, incoming: Tensors) -> Tensors:
+        tensors = [*inputs, *incoming]
+        return self._next_order(len(tensors)).attached_to(self._compute, tensors)
+
+    def _next_order(self, count: int) -> "Gradient":
         return replace(self, lower=(*self.lower, count))
 
-    def compute(self, tensors: Tensors) -> Tensors:
+    def _compute(self, tensors: Tensors) -> Tensors:
+        """The inputs' gradients, from the inputs followed by the incoming gradients."""
         order = len(self.lower) + 1
         key = ((self.formula.name, order), self)
         function: compiled.Function = self._textbook
@@ -47,10 +58,27 @@ class Gradient(NestedRule):
             gradient.set_shape(tensor.shape)
         return gradients
 
-    def plain(self) -> Rule | None:
-        if self.formula.textbook and not self.lower:
-            return None
-        return lambda inputs, incoming: self._textbook([*inputs, *incoming])
+    def plain(self, inputs: Tensors, incoming: Tensors) -> Tensors:
+        """This rule in ops that TensorFlow can differentiate."""
+        return self._textbook([*inputs, *incoming])
+
+    def _to_save(self, inputs: Tensors, results: Tensors) -> Rule:
+        """A SavedModel stores a rule's ops, but not the rules that those have in turn.
+
+        So it gets the plain rule, unless that is slower than the pullback. The next order is then
+        attached by a function, which joins the graph now so that its rule is stored too.
+        """
+        if self.lower or not self.formula.textbook:
+            return self.plain
+        dtypes = tuple(tensor.dtype for tensor in (*inputs, *results))
+        attach = _attaching(self._next_order(len(dtypes)), len(inputs), dtypes)
+        attach.add_to_graph()
+
+        def saved(inputs: Tensors, incoming: Tensors) -> Tensors:
+            tensors = [*inputs, *incoming]
+            return attach(*self._compute([tf.stop_gradient(x) for x in tensors]), *tensors)
+
+        return saved
 
     def _textbook(self, tensors: Tensors) -> Tensors:
         function = functools.partial(self._pull, self.formula.textbook or self.formula.pullback)
@@ -77,6 +105,18 @@ class Gradient(NestedRule):
             for planes, pulled in zip(operands, gradients, strict=True)
             for plane, gradient in zip(planes, pulled, strict=False)  # a real operand has no dL/dy
         ]
+
+
+@functools.lru_cache(maxsize=256)
+def _attaching(gradient: Gradient, count: int, dtypes: tuple[tf.DType, ...]) -> Any:
+    """A function that gives `count` results the plain `gradient`. Their inputs follow them."""
+
+    def attach(*tensors: tf.Tensor) -> list[tf.Tensor]:
+        return with_rule(lambda _: tensors[:count], gradient.plain, tensors[count:])
+
+    specs = [tf.TensorSpec(None, dtype) for dtype in (*dtypes[:count], *dtypes)]
+    with tf.init_scope():
+        return tf.function(attach, autograph=False).get_concrete_function(*specs)
 
 
 def _differentiate(function: compiled.Function, count: int, tensors: Tensors) -> Tensors:

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._core.convert import checked_planes
+from .._core.convert import both_planes, checked_planes
 from .._core.operands import Planes, operand_planes, to_wide
 from .._core.precision import narrow, round_once, widen
 from .._core.rules import with_rule
@@ -561,8 +561,7 @@ def _select(condition: tf.Tensor, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 
 
 def _rounded_planes(z: Any, name: str) -> Planes:
-    x, *y = map(round_once, operand_planes(z, name))
-    return x, y[0] if y else tf.zeros_like(x)
+    return both_planes([round_once(plane) for plane in operand_planes(z, name)])
 
 
 def _flip_sign(plane: tf.Tensor) -> tf.Tensor:

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from .._core.convert import both_planes
 from .._core.operands import operand_planes
 from ..pair import Pair
 from . import dft, linear
@@ -126,8 +127,6 @@ def ifft2(
 def rfft(x: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Pair:
     """Computes the non-negative frequencies of a real signal, as `np.fft.rfft` does.
 
-    It computes the full transform and drops half, so it takes nearly as long as `fft`.
-
     Args:
         x: A real array or tensor. A float32 signal is not rounded first, and a Pair is refused.
         n: The length of the transform, to which the axis is cropped or padded with zeros. It
@@ -201,9 +200,8 @@ def _complex_transform(
             _axis_and_length(name, planes[0].shape, axis, n)
             for axis, n in zip(axes, lengths, strict=True)
         )
-        if not steps and len(planes) == 1:
-            planes.append(tf.zeros_like(planes[0]))
-        return Pair(*linear.apply(dft.along_axes, planes, steps, sign, _power(name, norm, sign)))
+        spectrum = linear.apply(dft.along_axes, planes, steps, sign, _power(name, norm, sign))
+        return Pair(*both_planes(spectrum))  # with no axes, a real input is still one plane
 
 
 def _lengths_and_axes(name: str, z: Any, s: Any, axes: Any) -> tuple[list[Any], list[Any]]:

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from .._core import accumulate
+from .._core.convert import both_planes
 from .._core.operands import Planes, operand_planes
 from ..pair import Pair
 from . import linear
@@ -76,7 +77,7 @@ def cumsum(z: Any, axis: int | None = None) -> Pair:
         if axis is None or planes[0].shape.rank == 0:
             planes, axis = [tf.reshape(plane, [-1]) for plane in planes], axis or 0
         axis = linear.checked_axis(axis, planes[0].shape, "cumsum")
-        return _to_pair(linear.apply(_cumsum, planes, axis))
+        return Pair(*both_planes(linear.apply(_cumsum, planes, axis)))
 
 
 def _reduce(name: str, function: Callable[..., Planes], z: Any, axis: Any, keepdims: bool) -> Pair:
@@ -89,11 +90,7 @@ def _reduce(name: str, function: Callable[..., Planes], z: Any, axis: Any, keepd
             axes = tuple(linear.checked_axis(each, shape, name) for each in linear.listed(axis))
             if len(set(axes)) < len(axes):
                 raise ValueError(f"{name}: axis {axis} names one axis twice")
-        return _to_pair(linear.apply(function, planes, axes, bool(keepdims)))
-
-
-def _to_pair(planes: Planes) -> Pair:
-    return Pair(planes[0], planes[1] if planes[1:] else tf.zeros_like(planes[0]))
+        return Pair(*both_planes(linear.apply(function, planes, axes, bool(keepdims))))
 
 
 def _sum(planes: Planes, axes: Axes, keepdims: bool) -> Planes:
