@@ -7,17 +7,16 @@ XLA stores the result of each division and root. So the formulas multiply by `tf
 whose gradient needs no second division.
 """
 
+import math
+
+import numpy as np
 import tensorflow as tf
 
-from .._core.algebra import Complex, abs2, by_squaring, is_zero, where
-from .planes import add, swap
+from .._core import internals
+from .._core.algebra import Complex, abs2, by_squaring, where
+from . import zeros
+from .planes import swap, unmoved
 from .trigonometry import atan2, cos_sin
-
-# For each dtype of a plane: the integers of its width, its exponent's bits, and its usable range.
-_FORMATS = {
-    tf.float32: (tf.uint32, 0xFF << 23, 2.0**125),
-    tf.float64: (tf.uint64, 0x7FF << 52, 2.0**1021),
-}
 
 
 def _scales(z: Complex) -> tuple[tf.Tensor, tf.Tensor]:
@@ -26,56 +25,74 @@ def _scales(z: Complex) -> tuple[tf.Tensor, tf.Tensor]:
     Without it `x*x + y*y` would overflow from 2**64 on, and vanish below 2**-63.
     """
     x, y = map(tf.stop_gradient, z.tensors())
-    integers, exponent_bits, limit = _FORMATS[x.dtype]
+    info = np.finfo(x.dtype.as_numpy_dtype)
+    limit = 2.0 ** (info.maxexp - info.nmant - 3)
     larger = tf.minimum(tf.maximum(tf.maximum(tf.abs(x), tf.abs(y)), 1 / limit), limit)
-    mask = tf.constant(exponent_bits, integers)
-    exponent = tf.bitcast(larger, integers) & mask
-    return tf.bitcast(exponent ^ mask, x.dtype), tf.bitcast(exponent, x.dtype) * 0.5
+    if internals.in_xla():  # which would store a quotient, and take up to a quarter longer
+        integers = tf.as_dtype(f"uint{info.bits}")
+        mask = tf.constant(2**info.nexp - 1 << info.nmant, integers)
+        exponent = tf.bitcast(larger, integers) & mask
+        return tf.bitcast(exponent ^ mask, x.dtype), tf.bitcast(exponent, x.dtype) * 0.5
+    # Exported files cannot read bits. Adding over half a unit in the last place adds a whole one,
+    # which is a power of two (Rump). It is subtracted, or Grappler would factor out `larger`.
+    lifted = larger * 2.0**info.nmant
+    power = (lifted - larger * -0.625) - lifted
+    return 2.0 / power, power * 0.5
 
 
-def _sign_of(plane: tf.Tensor) -> tf.Tensor:
-    """A constant 1 or -1, by the sign bit, which -0 has too."""
-    integers = _FORMATS[plane.dtype][0]
-    sign_bit = tf.constant(1 << 8 * integers.size - 1, integers)
-    one = tf.bitcast(tf.ones([], plane.dtype), integers)
-    return tf.bitcast(tf.bitcast(tf.stop_gradient(plane), integers) & sign_bit | one, plane.dtype)
+def _held(condition: tf.Tensor, plane: tf.Tensor) -> tf.Tensor:
+    """The plane, which passes on no derivative, not even a NaN, where `condition` holds."""
+    return tf.where(condition, tf.stop_gradient(plane), plane)
 
 
-def _safe_square(z: Complex) -> tuple[tf.Tensor, tf.Tensor]:
-    """Where a scaled `z` is zero, and its squared size, with 1 in those places."""
-    square = abs2(z)
-    origin = tf.equal(square, 0.0)
-    return origin, tf.where(origin, tf.ones_like(square), square)
+def sign_of(plane: tf.Tensor) -> tf.Tensor:
+    """A constant 1 or -1. The reciprocal shows the sign of -0."""
+    plane = tf.stop_gradient(plane)
+    return tf.sign(plane + tf.math.reciprocal(plane))
+
+
+def _scaled_sine(sine: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    """Their product, which on the real axis is zero even if `size` has overflowed."""
+    return sine * tf.where(
+        tf.equal(sine, 0.0) & (tf.abs(size) > size.dtype.max), tf.sign(size), size
+    )
 
 
 def abs(z: Complex) -> tf.Tensor:
     down, up = _scales(z)
-    origin, square = _safe_square(z * down)
-    return tf.where(origin, tf.zeros_like(square), tf.sqrt(square) * up)
+    square = abs2(zeros.skipping(z) * down)
+    origin = tf.equal(square, 0.0)
+    return _held(origin, tf.sqrt(_held(origin, square))) * up
 
 
 def sign(z: Complex) -> Complex:
     unit = z * _scales(z)[0]
-    origin, square = _safe_square(unit)
-    return where(origin, 0.0, unit * tf.math.rsqrt(square))
+    square = abs2(unit)
+    origin = tf.equal(square, 0.0)
+    return where(origin, 0.0, unit * tf.math.rsqrt(tf.where(origin, tf.ones_like(square), square)))
 
 
 def angle(z: Complex) -> tf.Tensor:
-    x, y = (z * _scales(z)[0]).tensors()
-    x, y = where(z.at_origin(), Complex(_sign_of(x), tf.stop_gradient(y)), Complex(x, y))
-    return atan2(y, x)
+    origin = z.at_origin()
+    x, y = (_held(origin, plane) for plane in (z * _scales(z)[0]).tensors())
+    return _held(origin, atan2(y, x))
 
 
-def reciprocal(z: Complex) -> Complex:
-    if is_zero(z.y):
-        return Complex(tf.math.reciprocal(z.x), -z.y)
+def inverse(z: Complex) -> Complex:
+    """`conj(z) / |z|**2`. Only an infinity is clipped, so that its inverse is 0."""
+    if zeros.vanishes(z.y):
+        return zeros.conj(Complex(tf.math.reciprocal(z.x), z.y))
     down = _scales(z)[0]
-    unit = z * down
-    return unit.conj() * (down * tf.math.reciprocal(abs2(unit)))
+    unit = (z * down).map(lambda plane: tf.clip_by_value(plane, -(2.0**60), 2.0**60))
+    return unit.conj() * tf.math.reciprocal(abs2(unit)) * down
 
 
 def divide(a: Complex, b: Complex) -> Complex:
-    return a * reciprocal(b)
+    return zeros.multiply(a, inverse(b))
+
+
+def reciprocal(z: Complex) -> Complex:
+    return divide(Complex(tf.ones([], z.any_plane.dtype), 0.0), z)
 
 
 def divide_no_nan(a: Complex, b: Complex) -> Complex:
@@ -84,10 +101,13 @@ def divide_no_nan(a: Complex, b: Complex) -> Complex:
 
 
 def exp(z: Complex) -> Complex:
-    if is_zero(z.y):
+    if zeros.vanishes(z.y):
         return Complex(tf.exp(z.x), z.y)
-    turn = Complex(*cos_sin(z.y))
-    return turn if is_zero(z.x) else turn * tf.exp(z.x)
+    cos, sin = cos_sin(z.y)
+    if zeros.vanishes(z.x):
+        return Complex(cos, sin)
+    size = tf.exp(z.x)
+    return Complex(cos * size, _scaled_sine(sin, size))
 
 
 def expm1(z: Complex) -> Complex:
@@ -95,7 +115,7 @@ def expm1(z: Complex) -> Complex:
     x, y = z.tensors()
     cos, sin = cos_sin(y * 0.5)
     less = -2 * tf.square(sin)
-    return Complex(tf.math.expm1(x) * (1 + less) + less, tf.exp(x) * (2 * sin * cos))
+    return Complex(tf.math.expm1(x) * (1 + less) + less, _scaled_sine(2 * sin * cos, tf.exp(x)))
 
 
 def log(z: Complex) -> Complex:
@@ -113,48 +133,49 @@ def log1p(z: Complex) -> Complex:
 
 def sqrt(z: Complex) -> Complex:
     """The larger part is `sqrt((|x| + |z|) / 2)`, which cannot cancel. Their product is y / 2."""
-    origin = z.at_origin()
-    x, y = z = where(origin, Complex(tf.ones_like(z.any_plane), z.y), z)
-    left, side = x < 0, _sign_of(y)
+    origin, z = z.at_origin(), z.tensors()
+    x, y = z = Complex(tf.where(origin, tf.ones_like(z.x), z.x), _held(origin, z.y))
+    left, side = x < 0, sign_of(y)
     large = tf.sqrt(tf.where(left, -x, x) * 0.5 + abs(z) * 0.5)
     small = y * 0.5 * tf.math.reciprocal(large)
-    return where(
-        origin, 0.0, where(left, Complex(side * small, side * large), Complex(large, small))
-    )
+    root = where(left, Complex(side * small, side * large), Complex(large, small))
+    return Complex(tf.where(origin, tf.zeros_like(x), root.x), root.y)
 
 
 def power(z: Complex, w: Complex) -> Complex:
-    """At the origin it is 1 for w = 0, z itself for w = 1, and otherwise 0."""
+    """At the origin it is 1 for w = 0, z itself for w = 1, 0 for Re w > 0, and otherwise a pole."""
     origin = z.at_origin()
-    there = where(w.at_origin(), 1.0, z * tf.cast((w + -1.0).at_origin(), z.any_plane.dtype))
-    return where(origin, there, exp(w * log(where(origin, 1.0, z))))
+    there = where(
+        ~(w.tensors().x > 0), complex(math.inf, math.nan), Complex(tf.zeros_like(z.any_plane), 0.0)
+    )
+    there = where(w.at_origin(), 1.0, where((w + -1.0).at_origin(), z, there))
+    return where(origin, there, exp(zeros.multiply(w, log(where(origin, 1.0, z)))))
 
 
 def integer_power(z: Complex, n: int) -> Complex:
     """By squaring, which is quicker than `power`, and has every derivative at the origin."""
     if n == 0:
-        return Complex(tf.ones_like(z.any_plane), 0.0)
+        return Complex(unmoved(tf.ones_like(z.any_plane), z), 0.0)
     return by_squaring(z, n) if n > 0 else by_squaring(reciprocal(z), -n)
 
 
 def sinh(z: Complex) -> Complex:
     x, y = z.tensors()
     cos, sin = cos_sin(y)
-    return Complex(tf.sinh(x) * cos, tf.cosh(x) * sin)
+    return Complex(tf.sinh(x) * cos, _scaled_sine(sin, tf.cosh(x)))
 
 
 def cosh(z: Complex) -> Complex:
     x, y = z.tensors()
     cos, sin = cos_sin(y)
-    return Complex(tf.cosh(x) * cos, tf.sinh(x) * sin)
+    return Complex(tf.cosh(x) * cos, _scaled_sine(sin, tf.sinh(x)))
 
 
 def tanh(z: Complex) -> Complex:
     """`sinh z / cosh z`, with both divided by cosh x so that neither overflows."""
     x, y = z.tensors()
     t, (cos, sin) = tf.tanh(x), cos_sin(y)
-    inverse = tf.math.reciprocal(abs2(Complex(cos, t * sin)))
-    return Complex(t, sin * cos * (1 - t * t)) * inverse
+    return Complex(t, sin * cos * (1 - t * t)) * tf.math.reciprocal(abs2(Complex(cos, t * sin)))
 
 
 def sigmoid(z: Complex) -> Complex:
@@ -179,8 +200,11 @@ def acos(z: Complex) -> Complex:
 
 def acosh(z: Complex) -> Complex:
     """`i acos z` above the real axis, and `-i acos z` below it."""
-    return swap(-acos(z)).conj() * _sign_of(z.tensors().y)
+    return swap(-acos(z)).conj() * sign_of(z.tensors().y)
 
 
 def atanh(z: Complex) -> Complex:
-    return add(log1p(z), -log1p(-z)) * 0.5
+    """It is odd, so it is computed on the right, where the real part's zero is +0."""
+    side = sign_of(z.tensors().x)
+    z = z.tensors() * side
+    return zeros.add(log1p(z), -log1p(-z)) * (0.5 * side)

@@ -56,12 +56,6 @@ def swap(z: Complex) -> Complex:
     return Complex(z.y, z.x)
 
 
-def add(a: Complex, b: Complex) -> Complex:
-    planes = _plus(a.x, b.x), _plus(a.y, b.y)
-    return broadcast(*planes) if any(map(is_zero, (*a, *b))) else Complex(*planes)
-
-
-def _plus(p: Plane, q: Plane) -> Plane:
-    if is_zero(p) != is_zero(q):
-        return q if is_zero(p) else p
-    return p + q
+def unmoved(constant: Plane, z: Complex) -> tf.Tensor:
+    """A plane that does not change with `z`. Its gradient by `z` is zeros, and not None."""
+    return tf.where(False, tf.add_n([plane for plane in z if not is_zero(plane)]), constant)

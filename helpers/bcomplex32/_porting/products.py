@@ -10,6 +10,7 @@ from .._core import algebra
 from .._core.barriers import compiles_for_cpu
 from .node import Node
 from .planes import Complex, is_zero
+from .zeros import skipping
 
 _TINY = 8**3  # multiplications for one pair of matrices
 
@@ -18,6 +19,7 @@ Labels = list[Any]  # for each axis a letter, or a negative number if `...` stan
 
 def product(node: Node, a: Complex, b: Complex) -> Complex:
     """The op's own flags transpose the planes. An adjoint conjugates them too."""
+    a, b = skipping(a), skipping(b)
     is_batched = node.op.type.startswith("Batch")
     if is_batched:
         a, b = a.conj() if node["adj_x"] else a, b.conj() if node["adj_y"] else b
@@ -30,6 +32,11 @@ def product(node: Node, a: Complex, b: Complex) -> Complex:
         (xx, yx), (xy, yy) = (tf.split(node.copy(rows, plane)[0], 2, -2) for plane in b)
         return Complex(xx - yy, xy + yx)
     return algebra.product(a, b, lambda p, q: node.copy(p, q)[0])
+
+
+def sparse_product(node: Node, at: tf.Tensor, a: Complex, shape: tf.Tensor, b: Complex) -> Complex:
+    a, b = a.conj() if node["adjoint_a"] else a, b.conj() if node["adjoint_b"] else b
+    return algebra.product(a, b, lambda p, q: node.copy(at, p, shape, q)[0])
 
 
 def _labels_if_tiny(node: Node) -> list[Labels] | None:

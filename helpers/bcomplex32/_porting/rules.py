@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._core import internals
 from .._core.algebra import where
-from .._linear import dft
-from . import control_flow, linalg
+from . import control_flow, fourier, linalg, reductions, zeros
 from . import functions as fn
 from . import planes as pl
 from .node import Node
-from .planes import Complex, Value, is_zero, swap
-from .products import product
+from .planes import Complex, Value, swap
+from .products import product, sparse_product
 
 Rule = Callable[..., Any]
 
@@ -27,32 +25,82 @@ def _each_plane(node: Node, *inputs: Value) -> list[Value]:
     operands = [value for value in inputs if isinstance(value, Complex)]
     results: list[Any] = []
     for part in (0, 1):
-        if all(is_zero(z[part]) for z in operands) and len({str(z[part]) for z in operands}) == 1:
-            results.append([operands[0][part]] * len(node.op.outputs))
-        else:
-            results.append(
-                node.copy(*(x.tensors()[part] if isinstance(x, Complex) else x for x in inputs))
-            )
+        if operands and all(zeros.is_plus_zero(z[part]) for z in operands):
+            results.append([0.0] * len(node.op.outputs))
+            continue
+        planes = node.copy(*(x.tensors()[part] if isinstance(x, Complex) else x for x in inputs))
+        vanish = operands and all(zeros.vanishes(z[part]) for z in operands)
+        results.append(
+            [
+                zeros.marked(new) if vanish and old.dtype.is_complex else new
+                for old, new in zip(node.op.outputs, planes, strict=True)
+            ]
+        )
     return [
         z if old.dtype.is_complex or old.dtype == tf.variant else z.any_plane
         for old, z in zip(node.op.outputs, map(Complex, *results), strict=True)
     ]
 
 
+def _are_plus_zeros(values: np.ndarray | None) -> bool:
+    return values is not None and not values.any() and not np.signbit(values).any()
+
+
 def _constant(node: Node) -> Complex:
     value = tf.make_ndarray(node["value"])
-    if not value.imag.any() and not np.signbit(value.imag).any():
-        return Complex(tf.constant(value.real), 0.0)
-    return Complex(tf.constant(value.real) if value.real.any() else 0.0, tf.constant(value.imag))
+    x, y = tf.constant(value.real), tf.constant(value.imag)
+    if _are_plus_zeros(value.imag):
+        return Complex(x, 0.0)
+    if _are_plus_zeros(value.real) or _are_plus_zeros(-value.real):
+        return Complex(float(value.real.flat[0]), y)
+    return Complex(x if value.real.any() else zeros.marked(x), y)
 
 
 def _complex(node: Node, x: tf.Tensor, y: tf.Tensor) -> Complex:
     z = pl.broadcast(x, y)
-    for part in (1, 0):
-        value = node.constant(part)
-        if value is not None and not value.any() and not np.signbit(value).any():
-            return Complex(z.x, 0.0) if part else Complex(0.0, z.y)
-    return z
+    if _are_plus_zeros(node.constant(1)):
+        return Complex(z.x, 0.0)
+    return Complex(0.0, z.y) if _are_plus_zeros(node.constant(0)) else z
+
+
+def _part(index: int) -> Rule:
+    def rule(_: Node, z: Complex) -> tf.Tensor:
+        plane = z.tensors()[index]
+        return pl.unmoved(plane, zeros.skipping(z)) if zeros.vanishes(z[index]) else plane
+
+    return rule
+
+
+def _bitcast(node: Node, value: Value) -> Value:
+    """A complex number's bytes are those of its two parts, on a last axis."""
+    dtype = node["type"]
+    if isinstance(value, Complex):
+        value = tf.stack(value.tensors(), -1)
+    if {node["T"].real_dtype, dtype.real_dtype} != {value.dtype} or value.shape[-1] != 2:
+        node.refuse("only the dtype of its parts can hold a complex value", 'Pass keep="Bitcast"')
+    value = tf.stop_gradient(value)
+    return Complex(*tf.unstack(value, axis=-1)) if dtype.is_complex else value
+
+
+def _shuffle(node: Node, z: Complex, *seed: tf.Tensor) -> Complex:
+    """One op shuffles both planes, or each would get an order of its own."""
+    if z.any_plane.shape.rank == 0:
+        return z
+    return Complex(*tf.unstack(node.copy(tf.stack(z.tensors(), -1), *seed)[0], 2, -1))
+
+
+def _norm(node: Node, z: Complex, axes: tf.Tensor) -> Complex:
+    return Complex(tf.sqrt(tf.reduce_sum(fn.abs2(z), axes, node["keep_dims"])), 0.0)
+
+
+def _unless_zero(function: Callable[[Complex], Complex]) -> Rule:
+    """`a * function(b)`, which is 0 where `a` is, whatever `b` holds."""
+
+    def rule(_: Node, a: Complex, b: Complex) -> Complex:
+        origin = a.at_origin()
+        return where(origin, 0.0, zeros.multiply(a, function(where(origin, 1.0, b))))
+
+    return rule
 
 
 def _cast(node: Node, value: Value) -> Value:
@@ -68,7 +116,7 @@ def _multiply(node: Node, a: Complex, b: Complex) -> Complex:
     p, q = node.op.inputs
     if any(x.op.type == "Conj" and x.op.inputs[0] is y for x, y in [(p, q), (q, p)]):
         return Complex(fn.abs2(a), 0.0)
-    return a * b
+    return zeros.multiply(a, b)
 
 
 def _power(node: Node, z: Complex, w: Complex) -> Complex:
@@ -86,35 +134,6 @@ def _equality(join: Callable[..., tf.Tensor]) -> Rule:
 
 def _product(node: Node, *operands: Value) -> Any:
     return product(node, *operands) if operands[1:] else _each_plane(node, *operands)
-
-
-def _transform(node: Node, value: Value, *settings: tf.Tensor) -> Value:
-    """Every FFT. `settings` are the lengths, and after them the axes, where the op has these."""
-    kind, _, dimensions = node.op.type.partition("FFT")
-    shape = node.op.inputs[0].shape
-    known = [
-        internals.static_value(*both) for both in zip(node.op.inputs[1:], settings, strict=True)
-    ]
-    lengths: list[Any] = [None]
-    if shape.rank is not None and all(setting is not None for setting in known):
-        axes = known[1] if dimensions == "ND" else range(-int(dimensions[:1] or 1), 0)
-        axes = [int(axis) % shape.rank for axis in axes]
-        lengths = known[0].tolist() if known else [shape[axis] for axis in axes]
-    if not all(lengths):
-        node.refuse(
-            f"its length must be positive and known while tracing, and the input has shape {shape}",
-            'Give the transformed axes and fft_length static sizes, or pass keep="fft"',
-        )
-    *outer, last = steps = list(zip(axes, lengths, strict=True))
-    if not isinstance(value, Complex):
-        return Complex(
-            *dft.along_axes(dft.half_spectrum([value], *last, 0.0), outer, dft.FORWARD, 0.0)
-        )
-    planes = [value.x] if is_zero(value.y) else value.tensors()
-    if kind == "IR":
-        return dft.real_signal(dft.along_axes(planes, outer, dft.INVERSE, 1.0), *last, 1.0)[0]
-    sign, power = (dft.INVERSE, 1.0) if kind == "I" else (dft.FORWARD, 0.0)
-    return Complex(*dft.along_axes(planes, steps, sign, power))
 
 
 def _plain(function: Callable[..., Value]) -> Rule:
@@ -136,37 +155,47 @@ def _named(names: str, rule: Rule) -> dict[str, Rule]:
 
 RULES: dict[str, dict[str, Rule]] = {
     "Moving and adding": _named(
-        """AddN BiasAdd BroadcastTo ConcatV2 Cumsum DepthToSpace Diag DiagPart
-        DynamicPartition DynamicStitch EnsureShape ExpandDims Fill GatherNd
+        """AddN BiasAdd BiasAddGrad BroadcastTo ConcatV2 Cumsum DeepCopy DepthToSpace Diag DiagPart
+        DynamicPartition DynamicStitch EnsureShape ExpandDims ExtractImagePatches Fill GatherNd
         GatherV2 Identity IdentityN MatrixBandPart MatrixDiagPartV3 MatrixDiagV3 MatrixSetDiagV3
-        Mean MirrorPad MirrorPadGrad OneHot Pack Pad PadV2 PlaceholderWithDefault Rank Reshape
-        ReverseSequence ReverseV2 Roll ScatterNd SegmentMean SegmentSum Select SelectV2 Shape ShapeN
-        Size Slice SpaceToDepth Split SplitV Squeeze StopGradient StridedSlice
-        StridedSliceGrad Sum TensorScatterAdd TensorScatterSub TensorScatterUpdate
-        TensorStridedSliceUpdate Tile Transpose Unpack UnsortedSegmentSum ZerosLike""",
+        Mean MirrorPad MirrorPadGrad OneHot Pack Pad PadV2 ParallelDynamicStitch
+        PlaceholderWithDefault Rank Reshape ReverseSequence ReverseV2 Roll ScatterNd SegmentMean
+        SegmentSum Select SelectV2 Shape ShapeN Size Slice Snapshot SpaceToDepth Split SplitV
+        Squeeze StopGradient StridedSlice StridedSliceGrad Sum TensorScatterAdd TensorScatterSub
+        TensorScatterUpdate TensorStridedSliceUpdate Tile Transpose Unpack UnsortedSegmentSum
+        ZerosLike""",
+        _each_plane,
+    ),
+    "Sparse and ragged tensors": _named(
+        """RaggedGather RaggedTensorToTensor SparseConcat SparseReduceSum SparseReorder
+        SparseTensorDenseAdd SparseToDense""",
         _each_plane,
     ),
     "Making and taking apart": {
         "Const": _constant,
         "Complex": _complex,
         "Cast": _cast,
-        "OnesLike": lambda _, z: fn.integer_power(z, 0),
-        "Real": lambda _, z: z.tensors().x,
-        "Imag": lambda _, z: z.tensors().y,
-        "Conj": _plain(Complex.conj),
+        "OnesLike": lambda _, z: Complex(tf.ones_like(z.any_plane), 0.0),
+        "Bitcast": _bitcast,
+        "Where": lambda _, z: tf.where(~z.at_origin()),
+        **_named("RandomShuffle StatelessShuffle", _shuffle),
+        "Real": _part(0),
+        "Imag": _part(1),
+        "Conj": _plain(zeros.conj),
         "ConjugateTranspose": lambda _, z, order: z.map(lambda p: tf.transpose(p, order)).conj(),
     },
     "Arithmetic": {
-        **_named("Add AddV2", _plain(pl.add)),
-        "Sub": lambda _, a, b: pl.add(a, -b),
-        "Neg": lambda _, z: -z,
+        **_named("Add AddV2", _plain(zeros.add)),
+        "Sub": lambda _, a, b: zeros.add(a, zeros.negative(b)),
+        "Neg": _plain(zeros.negative),
         "Mul": _multiply,
-        "MulNoNan": lambda _, a, b: where(b.at_origin(), 0.0, a) * b,
+        "MulNoNan": lambda node, a, b: _unless_zero(lambda z: z)(node, b, a),
         **_named("Div RealDiv", _plain(fn.divide)),
         "DivNoNan": _plain(fn.divide_no_nan),
-        "Reciprocal": _plain(fn.reciprocal),
-        "Square": lambda _, z: z * z,
-        "SquaredDifference": lambda _, a, b: Complex(fn.abs2(pl.add(a, -b)), 0.0),
+        **_named("Inv Reciprocal", _plain(fn.reciprocal)),
+        "Xdivy": _unless_zero(fn.inverse),
+        "Square": lambda _, z: zeros.multiply(z, z),
+        "SquaredDifference": lambda _, a, b: Complex(fn.abs2(zeros.add(a, -b)), 0.0),
         "Equal": _equality(tf.logical_and),
         "NotEqual": _equality(tf.logical_or),
     },
@@ -178,6 +207,8 @@ RULES: dict[str, dict[str, Rule]] = {
         "Expm1": _plain(fn.expm1),
         "Log": _plain(fn.log),
         "Log1p": _plain(fn.log1p),
+        "Xlogy": _unless_zero(fn.log),
+        "Xlog1py": _unless_zero(fn.log1p),
         "Sqrt": _plain(fn.sqrt),
         "Rsqrt": lambda _, z: fn.reciprocal(fn.sqrt(z)),
         "Pow": _power,
@@ -197,21 +228,28 @@ RULES: dict[str, dict[str, Rule]] = {
     },
     "Gradients taken inside the function": {
         "ReciprocalGrad": _gradient(lambda r: -(r * r)),
-        "SqrtGrad": _gradient(lambda r: fn.reciprocal(r) * 0.5),
+        "SqrtGrad": _gradient(lambda r: fn.inverse(r) * 0.5),
         "RsqrtGrad": _gradient(lambda r: fn.integer_power(r, 3) * -0.5),
         # These two are given the conjugate of the result.
         "TanhGrad": lambda _, r, g: g * (-r * r + 1.0),
         "SigmoidGrad": lambda _, r, g: g * (r * (-r + 1.0)),
     },
-    "Products": _named("MatMul BatchMatMulV2 Einsum", _product),
+    "Products and norms": {
+        **_named("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 Einsum", _product),
+        "SparseTensorDenseMatMul": sparse_product,
+        "Prod": reductions.prod,
+        "Cumprod": reductions.cumprod,
+        "EuclideanNorm": _norm,
+    },
     "Fourier transforms": {
-        f"{kind}FFT{dimensions}": _transform
+        f"{kind}FFT{dimensions}": fourier.transform
         for kind in ("", "I", "R", "IR")
         for dimensions in ("", "2D", "3D", "ND")
-        if not (dimensions == "ND" and "R" in kind)  # TensorFlow traces these with a wrong shape
     },
     "Linear algebra": {
         "Cholesky": _plain(linalg.cholesky),
+        "LogMatrixDeterminant": _plain(linalg.log_determinant),
+        "MatrixDeterminant": _plain(linalg.determinant),
         "MatrixInverse": lambda node, a: linalg.inverse(a, node["adjoint"]),
         "MatrixSolve": lambda node, a, b: linalg.solve(a, b, node["adjoint"]),
         "MatrixTriangularSolve": lambda node, a, b: linalg.triangular_solve(
@@ -235,10 +273,9 @@ RULE_OF = {name: rule for group in RULES.values() for name, rule in group.items(
 
 # What `keep` takes besides op types.
 GROUPS = {
-    "fft": frozenset([*RULES["Fourier transforms"], "RFFTND", "IRFFTND"]),
+    "fft": frozenset(RULES["Fourier transforms"]),
     "linalg": frozenset(RULES["Linear algebra"]).union(
-        """BandedTriangularSolve Eig LogMatrixDeterminant Lu MatrixDeterminant MatrixLogarithm
-        MatrixSolveLs MatrixSquareRoot Qr SelfAdjointEigV2 Svd TridiagonalMatMul
-        TridiagonalSolve""".split()  # noqa: SIM905
+        """BandedTriangularSolve Eig Lu MatrixLogarithm MatrixSolveLs MatrixSquareRoot Qr
+        SelfAdjointEigV2 Svd TridiagonalMatMul TridiagonalSolve""".split()  # noqa: SIM905
     ),
 }

@@ -49,4 +49,5 @@ def _cos_sin(angle: tf.Tensor) -> Tensors:
     quarters = 4 * tf.add_n([part - tf.round(part) for part in parts])
     whole = tf.round(quarters)
     narrow = (tf.cast(x, tf.float32) for x in (whole, quarters - whole))
-    return real_functions.sin_cos_of_quarters(*narrow)[::-1]
+    sin, cos = real_functions.sin_cos_of_quarters(*narrow)
+    return cos, tf.where(tf.equal(angle, 0.0), angle, sin)  # the sums have lost the sign of -0

@@ -81,6 +81,42 @@ def transform(kind, axes, lengths):
     return case
 
 
+def sparse(z):
+    return tf.SparseTensor(sorted(AT), z[0], [3, 3])
+
+
+def ragged(z):
+    return tf.RaggedTensor.from_row_splits(tf.reshape(z, [-1]), [0, 4, 4, 9], validate=False)
+
+
+def unsized(z):
+    """`z`, with a last axis whose length is not known while tracing."""
+    return z[..., : tf.size(z) + tf.cast(tf.reduce_sum(tf.abs(z)) > 0, tf.int32)]
+
+
+def real_transform(a, b):
+    if tf.executing_eagerly():
+        return tf.constant(np.fft.rfftn(real(cube(a, b)).numpy(), [2, 3], [0, 2]))
+    return raw.RFFTND(
+        input=unsized(real(cube(a, b))), fft_length=[2, 3], axes=[0, 2], Tcomplex=a.dtype
+    )
+
+
+def real_inverse(a, b):
+    if tf.executing_eagerly():
+        return tf.constant(np.fft.irfftn(cube(a, b).numpy(), [2, 4], [0, 2]))
+    return raw.IRFFTND(
+        input=unsized(cube(a, b)), fft_length=[2, 4], axes=[0, 2], Treal=a.dtype.real_dtype
+    )
+
+
+def shuffled(shuffle):
+    """Whatever the order, the sum of squares is the same if the planes stay together."""
+    return lambda a, b: (
+        b * tf.reduce_sum(shuffle(tf.constant([1 + 2j, 3j, 5, 2 - 7j], a.dtype)) ** 2)
+    )
+
+
 UNARY = {
     "Conj": tf.math.conj,
     "ComplexAbs": tf.abs,
@@ -106,6 +142,9 @@ BINARY = {
     "RealDiv": tf.divide,
     "Pow": tf.pow,
     "SquaredDifference": tf.math.squared_difference,
+    "Xdivy": tf.math.xdivy,
+    "Xlogy": tf.math.xlogy,
+    "Xlog1py": tf.math.xlog1py,
 }
 
 # The key names the op that the case must hold. What follows a space tells cases apart.
@@ -116,6 +155,47 @@ CASES = {
     "BiasAdd": lambda a, b: tf.nn.bias_add(a, b[0]),
     "BroadcastTo": lambda a, b: tf.broadcast_to(a[0], [2, 3]),
     "ConcatV2": lambda a, b: tf.concat([a, tf.cast(real(b), a.dtype)], 1),
+    "BiasAddGrad": lambda a, b: raw.BiasAddGrad(out_backprop=a),
+    "DeepCopy": lambda a, b: b * raw.DeepCopy(x=tf.constant(1 + 2j, a.dtype)),
+    "Snapshot": lambda a, b: b * raw.Snapshot(input=tf.constant(1 + 2j, a.dtype)),
+    "ExtractImagePatches": lambda a, b: tf.image.extract_patches(
+        image(a), [1, 2, 2, 1], [1, 1, 1, 1], [1, 1, 1, 1], "SAME"
+    ),
+    "ParallelDynamicStitch": lambda a, b: raw.ParallelDynamicStitch(
+        indices=[[2, 0], [1]], data=[a[:2], b[:1]]
+    ),
+    "RaggedGather": lambda a, b: tf.gather(ragged(a), [2, 0]).values,
+    "RaggedTensorToTensor": lambda a, b: ragged(a).to_tensor(1j),
+    "SparseConcat": lambda a, b: (
+        b[0] * tf.sparse.concat(1, [sparse(tf.eye(3, dtype=a.dtype) + 1j)] * 2).values[:3]
+    ),
+    "SparseReduceSum": lambda a, b: tf.sparse.reduce_sum(sparse(a), 0),
+    "SparseReorder": lambda a, b: tf.sparse.reorder(tf.SparseTensor(AT, a[0], [3, 3])).values,
+    "SparseTensorDenseAdd": lambda a, b: tf.sparse.add(sparse(a), b),
+    "SparseToDense": lambda a, b: tf.sparse.to_dense(sparse(a)),
+    "SparseTensorDenseMatMul": lambda a, b: [
+        tf.sparse.sparse_dense_matmul(sparse(a), b, adjoint, adjoint) for adjoint in (False, True)
+    ],
+    "Bitcast": lambda a, b: (
+        b
+        * tf.bitcast(
+            tf.bitcast(tf.constant([1 + 2j, 3j, 4], a.dtype), a.dtype.real_dtype)[:, ::-1], a.dtype
+        )
+    ),
+    "Where": lambda a, b: tf.gather_nd(b, tf.where(tf.where(MASK, a, 0))),
+    "RandomShuffle": shuffled(tf.random.shuffle),
+    "StatelessShuffle": shuffled(lambda z: tf.random.experimental.stateless_shuffle(z, [1, 2])),
+    "Inv": lambda a, b: raw.Inv(x=a),
+    "Prod": lambda a, b: (tf.reduce_prod(a * MASK, 1), tf.reduce_prod(cube(a, b), [0, -1], True)),
+    "Prod unsized": lambda a, b: tf.reduce_prod(unsized(a), 1),
+    "Cumprod": lambda a, b: (tf.math.cumprod(a), tf.math.cumprod(b, -1, True, True)),
+    "EuclideanNorm": lambda a, b: tf.math.reduce_euclidean_norm(a, 1),
+    "BatchMatMul": lambda a, b: raw.BatchMatMul(x=cube(a, b), y=cube(b, a), adj_x=True),
+    "BatchMatMulV3": lambda a, b: raw.BatchMatMulV3(x=cube(a, b), y=b, Tout=a.dtype),
+    "RFFTND": real_transform,
+    "IRFFTND": real_inverse,
+    "LogMatrixDeterminant": lambda a, b: tuple(tf.linalg.slogdet(cube(a, b * MASK))),
+    "MatrixDeterminant unsized": lambda a, b: tf.linalg.det(unsized(a)),
     "Cumsum": lambda a, b: tf.cumsum(a, 1, exclusive=True, reverse=True),
     "DepthToSpace": lambda a, b: tf.nn.depth_to_space(tf.reshape(image(a), [1, 1, 2, 4]), 2),
     "Diag": lambda a, b: tf.linalg.tensor_diag(a[0]),

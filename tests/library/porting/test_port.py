@@ -319,8 +319,8 @@ def test_an_op_without_a_rule_is_refused_with_its_line_and_the_remedy():
     for function in (bc.port(singular_values), tf.function(bc.port(tf.function(singular_values)))):
         with pytest.raises(TypeError, match=f'Svd at .*{line_of(singular_values)}.*keep="linalg"'):
             function(X)
-    with pytest.raises(TypeError, match=r'Cumprod at .*test_port\.py:\d+.*keep="Cumprod"'):
-        bc.port(tf.math.cumprod)(X)
+    with pytest.raises(TypeError, match=r'SegmentProd at .*test_port\.py:\d+.*keep="SegmentP'):
+        bc.port(tf.math.segment_prod)(X, [0, 0, 1])
     with pytest.raises(TypeError, match=r'FFT at .*known while tracing.*keep="fft"'):
         in_mode("graph", bc.port(tf.signal.fft), X, dynamic=True)(X)
 

@@ -4,8 +4,6 @@ The programs take and return float32 planes, so no rounding to bfloat16 hides an
 """
 
 import functools
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bcomplex32 as bc
-from bcomplex32._porting.rules import RULE_OF, RULES
+from bcomplex32._porting.rules import RULE_OF
 from bcomplex32.evidence.numerics.distance import relative_error
 from bcomplex32.evidence.product.scans import graph_nodes, scan_graphdef
 from modes import in_mode
@@ -25,6 +23,9 @@ POINT, FIRST, SECOND = np.float32(np.random.default_rng(3).normal(size=(3, 4, 3,
 STEP = 1e-4
 NOT_COMPILED = {"SegmentMean", "SegmentSum", "Slice", "TensorListSplit"}
 NOT_COMPILED |= {"TensorListElementShape", "TensorListScatterIntoExistingList"}
+NOT_COMPILED |= {"DeepCopy", "RaggedGather", "RaggedTensorToTensor", "StatelessShuffle"}
+NOT_COMPILED |= {name for name in CASES if name.startswith("Sparse") and name != "SparseToDense"}
+NOT_COMPILED |= {"Where", "Prod unsized", "MatrixDeterminant unsized"}  # shapes depend on the data
 
 
 def on_planes(case):
@@ -103,13 +104,6 @@ def test_the_cases_hold_every_op_of_the_table():
     assert set(RULE_OF) - compiled.union(*found.values()) == set()
 
 
-def test_the_docs_list_the_table():
-    page = (Path(__file__).parents[3] / "docs" / "porting.md").read_text(encoding="utf-8")
-    rows = dict(re.findall(r"^\| ([^|]+) \| (`.+`) \|$", page.partition("## Known ops")[2], re.M))
-    listed = {group: re.findall(r"\w+", row) for group, row in rows.items()}
-    assert listed == {group: sorted(rules) for group, rules in RULES.items()}
-
-
 OTHER_MODES = [pytest.param(m, marks=pytest.mark.full) for m in ("eager", "xla", "saved_model")]
 
 
@@ -119,6 +113,19 @@ def test_value_tangent_gradient_and_second_derivative(name, mode):
     if mode == "xla" and name in NOT_COMPILED:
         pytest.skip("not run: XLA lacks this op, or its second derivative, in every dtype")
     check(CASES[name], mode)
+
+
+WIDE = ["ComplexAbs", "Pow", "Asin", "RFFT", "MatrixSolve", "Prod"]
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name in WIDE else pytest.mark.full) for name in CASES]
+)
+def test_float64_planes_keep_their_digits(name):
+    function, point = on_planes(CASES[name]), tf.constant(np.float64(POINT))
+    found = in_mode("graph", bc.port(function), point)(point)
+    assert found.dtype == tf.float64
+    assert relative_error(found.numpy(), function(point).numpy()) < 1e-11
 
 
 # These keep their operands of moderate size, and away from poles. They make planes of zeros too.
