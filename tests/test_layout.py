@@ -52,7 +52,7 @@ def test_imports_run_one_way(path):
             assert layer_of(below[0] if below else "__init__") <= own, name
 
 
-def test_two_modules_touch_private_names():
+def test_three_modules_touch_private_names():
     def is_private(node):
         is_ours = getattr(getattr(node, "value", None), "id", "") == "self"
         name = getattr(node, "attr", "")
@@ -65,4 +65,4 @@ def test_two_modules_touch_private_names():
         if any(map(is_private, ast.walk(ast.parse(path.read_text(encoding="utf-8")))))
         or any(name.startswith("tensorflow.") for name in imports_of(path))
     }
-    assert users == {"internals.py", "_patches.py"}
+    assert users == {"internals.py", "_patches.py", "func_graphs.py"}

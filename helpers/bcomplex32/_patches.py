@@ -19,6 +19,7 @@ from tensorflow.python.ops.gradients_util import POSSIBLE_GRADIENT_TYPES_HIGHER_
 
 from . import refusals
 from ._core.internals import MARK
+from ._porting.keras_state import note_loss, pairs_restored
 from ._protocols import OPERATORS
 from .pair import Pair, holds_pair
 
@@ -44,6 +45,7 @@ def _install_in(keras: ModuleType) -> None:
     for home in {sys.modules[unpack.__module__], keras.utils, tf.keras.utils}:
         _wrap(home, unpack.__name__, _unpack_batch)
     if keras.__name__ == "keras":  # tf-keras uses TensorFlow's variables
+        _wrap(keras.layers.Layer, "add_loss", _add_loss)
         for owner, operator in product([keras.Variable, keras.KerasTensor], OPERATORS):
             _wrap(owner, f"__{operator}__", _defer_to_pair)
 
@@ -75,6 +77,8 @@ def _gather(gather: Original, strategy: tf.distribute.Strategy, value: Any, axis
 
 def _call_layer(keras: Any, call: Original, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Keras's own layers would read a Pair as two real inputs, or drop its second plane."""
+    if hasattr(type(layer).call, "porting"):
+        args, kwargs = pairs_restored((args, kwargs))
     if holds_pair([*args, *kwargs.values()]) and not _takes_pairs(keras, layer, args[:1]):
         raise refusals.IN_STOCK_LAYER.error()
     return call(layer, *args, **kwargs)
@@ -105,6 +109,12 @@ def _compute_loss(
     if holds_pair(y_pred) and model.loss is not None:
         raise refusals.IN_KERAS_LOSS.error()
     return compute_loss(model, x, y, y_pred, *args, **kwargs)
+
+
+def _add_loss(add_loss: Original, layer: Any, loss: Any) -> Any:
+    """A loss that is added inside `bc.port` must be brought out of its trace."""
+    note_loss(layer)
+    return add_loss(layer, loss)
 
 
 def _unpack_batch(unpack: Original, data: Any) -> Any:

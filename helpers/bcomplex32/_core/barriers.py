@@ -1,7 +1,6 @@
 """Identity functions that keep Grappler or XLA from making a harmful optimisation."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 
 import tensorflow as tf
@@ -95,12 +94,3 @@ def _opaque_true() -> Callable[[], tf.Tensor]:
         jit_compile=True,
         autograph=False,
     ).get_concrete_function()
-
-
-def after(x: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
-    """The float tensor `x`, times a 1 that is computed from `other`.
-
-    Without it, XLA merges a recomputation with the forward pass, and holds its values after all.
-    """
-    never = tf.reduce_any(tf.reshape(other, [-1])[:1] > math.inf)
-    return x * tf.cast(~never, x.dtype)

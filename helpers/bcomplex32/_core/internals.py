@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,8 +15,8 @@ from tensorflow.core.framework.types_pb2 import DataType as DataType
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel as SavedModel
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context, record
-from tensorflow.python.framework import kernels, op_def_registry, ops, random_seed, tensor_util
-from tensorflow.python.ops import control_flow_v2_func_graphs, resource_variable_ops
+from tensorflow.python.framework import kernels, op_def_registry, ops, tensor_util
+from tensorflow.python.ops import control_flow_v2_func_graphs
 from tensorflow.python.ops.parallel_for import pfor
 from tensorflow.python.saved_model import nested_structure_coder
 from tensorflow.python.trackable import data_structures
@@ -134,35 +134,6 @@ def is_op_type(name: Any) -> bool:
     return isinstance(name, str) and op_def_registry.get(name) is not None
 
 
-def watch_variable(variable: tf.Variable) -> None:
-    """Tells the current graph and its tapes that the variable is used."""
-    resource_variable_ops.variable_accessed(variable)
-
-
-def create_op(kind: str, inputs: Sequence[tf.Tensor], attributes: Mapping[str, Any]) -> Any:
-    """Adds an op to the current graph, and shows it to the tapes as TensorFlow's wrappers do."""
-    graph = tf.compat.v1.get_default_graph()
-    op = graph._create_op_internal(kind, list(inputs), attrs=dict(attributes), name=kind)
-    if inputs and op.outputs and is_recording():
-        listed: list[Any] = []
-        for attribute in op.op_def.attr:
-            value = op.get_attr(attribute.name)
-            listed += [
-                attribute.name,
-                tf.TensorShape(value) if attribute.type == "shape" else value,
-            ]
-        tf.__internal__.record_gradient(kind, list(op.inputs), tuple(listed), list(op.outputs))
-    return op
-
-
-def function_graph(op: tf.Operation, function: Any) -> Any:
-    """The graph of a function that one of the op's attributes names."""
-    graph = op.graph
-    while (found := graph._get_function(function.name)) is None:
-        graph = graph.outer_graph
-    return found.graph
-
-
 def xla_buffers(compiled: Any, *arguments: Any) -> tuple[int, int]:
     """The bytes that XLA allots to a compiled function: in all, and for temporary values."""
     proto = compiled.experimental_get_compiler_ir(*arguments)("optimized_hlo_proto_serialized")
@@ -170,16 +141,6 @@ def xla_buffers(compiled: Any, *arguments: Any) -> tuple[int, int]:
     lasting = [b for b in buffers if b.is_entry_computation_parameter or b.maybe_live_out]
     total = sum(buffer.size for buffer in buffers)
     return total, total - sum(buffer.size for buffer in lasting)
-
-
-def must_compile(call: tf.Operation) -> bool:
-    """Whether the op calls a function with `jit_compile=True`."""
-    return call.node_def.attr["_XlaMustCompile"].b
-
-
-def custom_gradient_of(op: tf.Operation) -> Any:
-    """The function that takes the place of the op's usual gradient, or None."""
-    return ops.get_gradient_function(op) if "_gradient_op_type" in op.node_def.attr else None
 
 
 def static_value(*tensors: tf.Tensor) -> Any:
@@ -190,12 +151,6 @@ def static_value(*tensors: tf.Tensor) -> Any:
         if value is not None:
             return value
     return None
-
-
-def number_random_ops_from(seed: int | None) -> None:
-    """After `tf.random.set_seed`, the n-th random op of every function would draw the same."""
-    if seed is not None:
-        random_seed._graph_to_seed_dict[tf.compat.v1.get_default_graph()] = (seed + 1) * 1_000_003
 
 
 def restore_as(cls: Any) -> None:

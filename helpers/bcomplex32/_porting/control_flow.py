@@ -6,20 +6,19 @@ from typing import Any
 import tensorflow as tf
 
 from .._core import internals
+from . import func_graphs
 from .node import Node
 from .planes import Complex, Value, written_out
 
 
 def call(node: Node, *inputs: Value) -> list[Value]:
-    """Inlined, unless the user asked for this function to be compiled."""
-    graph = internals.function_graph(node.op, node["f"])
+    """A function that the user asked to have compiled. Other calls were inlined when read."""
+    graph = func_graphs.function_graph(node.op, node["f"])
 
-    def inlined() -> list[Value]:
-        return node.walk(graph, inputs)[: len(node.op.outputs)]
+    def rebuilt() -> list[Value]:
+        return [*map(written_out, node.walk(graph, inputs)[: len(node.op.outputs)])]
 
-    if internals.in_xla() or not internals.must_compile(node.op):
-        return inlined()
-    return tf.function(lambda: [*map(written_out, inlined())], autograph=False, jit_compile=True)()
+    return tf.function(rebuilt, autograph=False, jit_compile=True)()
 
 
 def branch(node: Node, choice: tf.Tensor, *inputs: Value) -> list[Value]:
@@ -29,7 +28,7 @@ def branch(node: Node, choice: tf.Tensor, *inputs: Value) -> list[Value]:
     two_planes: set[int] = set()
 
     def run(function: Any) -> dict[str, Any]:
-        values = node.walk(internals.function_graph(node.op, function), inputs)
+        values = node.walk(func_graphs.function_graph(node.op, function), inputs)
         results = [written_out(value) for value in values[: len(node.op.outputs)]]
         two_planes.update(i for i, value in enumerate(results) if isinstance(value, Complex))
         # An empty optional has no dtype, so one branch may not know that a variant is complex.
@@ -47,7 +46,7 @@ def branch(node: Node, choice: tf.Tensor, *inputs: Value) -> list[Value]:
 
 def loop(node: Node, *inputs: Value) -> list[Value]:
     """`tf.while_loop`, and with it `tf.scan` and `tf.map_fn`. Only what changes is carried."""
-    condition, body = (internals.function_graph(node.op, node[key]) for key in ("cond", "body"))
+    condition, body = (func_graphs.function_graph(node.op, node[key]) for key in ("cond", "body"))
     carried = [i for i in range(len(inputs)) if _source(body.outputs[i]) is not body.inputs[i]]
 
     def with_state(state: Any) -> list[Value]:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 import tensorflow as tf
 
-from .._core import internals
+from . import func_graphs
 from .planes import Value
 
 _FRAMEWORKS = {"tensorflow", "keras", "_porting"}
@@ -24,12 +24,13 @@ class Node:
     """`walk(graph, inputs)` rebuilds a function that the op calls."""
 
     op: tf.Operation
-    walk: Callable[[Any, Sequence[Value]], list[Value]]
+    walk: Callable[[Any, Sequence[Value]], list[Value]] = field(default=lambda *_: [])
+    changed: dict[str, int] = field(default_factory=dict)  # in place of the op's own attributes
     # What must have run before an op that has this one as a control input.
     effects: list[Any] = field(default_factory=list)
 
     def __getitem__(self, attribute: str) -> Any:
-        return self.op.get_attr(attribute)
+        return self.changed.get(attribute) or self.op.get_attr(attribute)
 
     def copy(self, *inputs: tf.Tensor, real: bool = True) -> list[tf.Tensor]:
         """The same op on other inputs. With `real`, its complex dtypes become their planes'."""
@@ -39,20 +40,19 @@ class Node:
                 value.type = _real(value.type)
             elif value.list.type:
                 value.list.type[:] = map(_real, value.list.type[:])
-        op = internals.create_op(self.op.type, inputs, attributes)
+        for name, number in self.changed.items():
+            attributes[name].i = number
+        op = func_graphs.create_op(self.op.type, inputs, attributes)
         self.effects.append(op)
         return list(op.outputs)
 
     def constant(self, index: int) -> np.ndarray | None:
-        """An input's value if the function itself made it a constant, or its one value if filled.
-
-        A constant that was captured does not count, since a tape may be watching it.
-        """
+        """An input's value if the function made it a constant, or its one value if filled."""
         tensor = self.op.inputs[index]
         if tensor.op.type == "ZerosLike":
             return np.zeros(())
         tensor = tensor.op.inputs[1] if tensor.op.type == "Fill" else tensor
-        is_own = tensor.op.type == "Const" and all(tensor is not x for x in tensor.graph.inputs)
+        is_own = func_graphs.is_own_constant(tensor)
         return np.asarray(tf.get_static_value(tensor)) if is_own else None
 
     def refuse(self, reason: str, remedy: str) -> NoReturn:
@@ -60,16 +60,20 @@ class Node:
 
     @property
     def source(self) -> str:
-        """`file.py:LINE` of the innermost frame that is the user's, or else a package's."""
+        return source_of(self.op)
 
-        def rank(frame: Any) -> int:
-            path = Path(frame.filename)
-            if {"site-packages", "dist-packages", "_porting"} & set(path.parts):
-                return int(not _FRAMEWORKS & set(path.parts))
-            return 0 if path.is_relative_to(sysconfig.get_path("stdlib")) else 2
 
-        frame = max(reversed(self.op.traceback or []), key=rank, default=None)
-        return f"{frame.filename}:{frame.lineno}" if frame else f"the node {self.op.name}"
+def source_of(op: tf.Operation) -> str:
+    """`file.py:LINE` of a traced or a rebuilt op: the user's innermost frame, or a package's."""
+
+    def rank(frame: Any) -> int:
+        path = Path(frame.filename)
+        if {"site-packages", "dist-packages", "_porting"} & set(path.parts):
+            return int(not _FRAMEWORKS & set(path.parts))
+        return 0 if path.is_relative_to(sysconfig.get_path("stdlib")) else 2
+
+    frame = max(reversed(func_graphs.stack_of(op) or []), key=rank, default=None)
+    return f"{frame.filename}:{frame.lineno}" if frame else f"the node {op.name}"
 
 
 def _real(dtype: int) -> int:

@@ -26,14 +26,6 @@ def joined(value: Value) -> tf.Tensor:
     return tf.complex(*value.tensors())
 
 
-def captured(tensor: tf.Tensor) -> Value:
-    """A tensor that a function closes over. An eager one is split outside the graph."""
-    if tf.is_symbolic_tensor(tensor):
-        return split(tensor)
-    with tf.init_scope():
-        return split(tensor)
-
-
 def written_out(value: Value) -> Value:
     return value.tensors() if isinstance(value, Complex) else value
 

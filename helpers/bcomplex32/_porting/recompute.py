@@ -1,38 +1,94 @@
-"""A backward pass that holds only a function's inputs, and computes the rest again."""
+"""A backward pass that holds only checkpoints, and computes each segment between them again."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from .._core.barriers import after
+from .._core.precision import narrow, widen
 from .._core.rules import Tensors, with_rule
+from ..pair import Pair
+from .captures import as_value
+from .ordering import after, set_aside, together
+from .planes import Complex, Value
+from .program import CALLS, Key, Program, Step
+from .segments import Segment, segments_of
+from .walk import Walk
 
 
-def recomputed(function: Callable[[Any], list[Any]], inputs: Any) -> list[Any]:
-    """`function(inputs)`, for a nest of tensors. It must have no state but those."""
+class RecomputingWalk(Walk):
+    def __init__(self, keep: frozenset[str], in_bfloat16: bool) -> None:
+        super().__init__(keep)
+        self.in_bfloat16 = in_bfloat16
+        self.stored: dict[Key, Value] = {}  # bfloat16 copies, which the backward pass reads
 
-    def run(tensors: Tensors) -> list[Any]:
-        return function(tf.nest.pack_sequence_as(inputs, tensors))
+    def __call__(self, program: Program, inputs: Sequence[Any]) -> list[Value]:
+        given = dict(zip(program.inputs, inputs, strict=True))
+        self.values |= {key: as_value(value) for key, value in given.items()}
+        self.stored = {key: Complex(*z) for key, z in given.items() if isinstance(z, Pair)}
+        for segment in segments_of(program, 0.5 if self.in_bfloat16 else 1):
+            self.build(segment.steps)
+            if segment.repeated:
+                self._recompute(segment)
+            for key in segment.checkpoints if self.in_bfloat16 else ():
+                self._store(key)
+        return self.of(program.outputs)
 
-    tensors = tf.nest.flatten(inputs)
-    results = run([tf.stop_gradient(x) if x.dtype.is_floating else x for x in tensors])
-    outputs = _floats(results)
-    if not outputs or not _floats(tensors):
-        return results
+    def body_walk(self, step: Step) -> Walk:
+        """A compiled function gets checkpoints of its own. A loop or a branch does not."""
+        if step.op.type in CALLS:
+            return RecomputingWalk(self.keep, self.in_bfloat16)
+        return super().body_walk(step)
 
-    def rule(given: Tensors, incoming: Tensors) -> list[tf.Tensor | None]:
-        again = [after(x, incoming[0]) if x.dtype.is_floating else x for x in given[len(outputs) :]]
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(_floats(again))
-            targets = _floats(run(again))
-        found = tape.gradient(targets, _floats(again), incoming)
-        dense = iter(None if g is None else tf.convert_to_tensor(g) for g in found)
-        return [None] * len(outputs) + [next(dense) if x.dtype.is_floating else None for x in again]
+    def _store(self, key: Key) -> None:
+        """Only the copy is rounded. The forward pass goes on from the value itself."""
+        planes = _tensors(self.values[key])
+        if all(plane.dtype == tf.float32 for plane in planes):
+            copies, pinned = set_aside([narrow(plane) for plane in planes], planes)
+            self.stored[key] = _with(self.values[key], copies)
+            self.values[key] = _with(self.values[key], pinned)
 
-    marked = iter(with_rule(lambda given: given[: len(outputs)], rule, [*outputs, *tensors]))
-    return tf.nest.map_structure(lambda x: next(marked) if x.dtype.is_floating else x, results)
+    def _recompute(self, segment: Segment) -> None:
+        """Gives the segment's results a gradient that reads nothing but the segment's inputs."""
+        results, sources = self.of(segment.results), self.of(segment.reads)
+        copies = [self.stored.get(key, self.values[key]) for key in segment.reads]
+        outputs, inputs, keep = _tensors(results), _tensors(sources), self.keep
+
+        def rule(tensors: Tensors, incoming: Tensors) -> list[tf.Tensor | None]:
+            held = _with(copies, tensors[len(outputs) + len(inputs) :])
+            gradients = _backward(Walk(keep), segment, sources, held, incoming)
+            return [*[None] * len(outputs), *gradients, *[None] * len(inputs)]
+
+        given = [*outputs, *inputs, *_tensors(copies)]
+        marked = with_rule(lambda tensors: tensors[: len(outputs)], rule, given)
+        self.values |= zip(segment.results, _with(results, marked), strict=True)
 
 
-def _floats(nest: Any) -> list[tf.Tensor]:
-    return [tensor for tensor in tf.nest.flatten(nest) if tensor.dtype.is_floating]
+def _backward(
+    walk: Walk, segment: Segment, like: list[Value], held: list[Value], incoming: Tensors
+) -> list[tf.Tensor | None]:
+    """A gradient or None for each tensor that is held. `like` has their unrounded dtypes."""
+    tensors = _tensors(held)
+    floats = [place for place, tensor in enumerate(tensors) if tensor.dtype.is_floating]
+    waiting, incoming = after([tensors[place] for place in floats], incoming)
+    dtypes = [tensor.dtype for tensor in _tensors(like)]
+    for place, tensor in zip(floats, waiting, strict=True):
+        tensors[place] = tensor if tensor.dtype == dtypes[place] else widen(tensor)
+    walk.values = dict(zip(segment.reads, _with(held, tensors), strict=True))
+    walk.build(segment.repeated)
+    # Not a tape, which would record nothing while a ForwardAccumulator transposes this rule.
+    results, sources = _tensors(walk.of(segment.results)), [tensors[place] for place in floats]
+    found = zip(floats, tf.gradients(results, sources, list(incoming)), strict=True)
+    dense = {place: tf.convert_to_tensor(g) for place, g in found if g is not None}
+    gradients = dict(zip(dense, together([*dense.values()]), strict=True))
+    return [gradients.get(place) for place in range(len(tensors))]
+
+
+def _tensors(values: Any) -> list[tf.Tensor]:
+    """All but the planes that are known to be zero."""
+    return [leaf for leaf in tf.nest.flatten(values) if tf.is_tensor(leaf)]
+
+
+def _with(values: Any, tensors: Tensors) -> Any:
+    remaining = iter(tensors)
+    return tf.nest.map_structure(lambda x: next(remaining) if tf.is_tensor(x) else x, values)

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._core.algebra import where
-from . import control_flow, fourier, linalg, reductions, zeros
+from . import control_flow, fourier, linalg, reductions, text, zeros
 from . import functions as fn
 from . import planes as pl
 from .node import Node
@@ -255,6 +255,11 @@ RULES: dict[str, dict[str, Rule]] = {
         "MatrixTriangularSolve": lambda node, a, b: linalg.triangular_solve(
             a, b, node["lower"], node["adjoint"]
         ),
+    },
+    "Assertions and text": {
+        "Assert": text.assertion,
+        "StringFormat": text.formatted,
+        "AsString": text.as_string,
     },
     "Control flow": {
         **_named("PartitionedCall StatefulPartitionedCall", control_flow.call),

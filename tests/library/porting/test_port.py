@@ -1,9 +1,6 @@
 """What `bc.port` promises of arguments, results, ranges, gradients and refusals."""
 
-import dataclasses
-import gc
 import inspect
-import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +8,6 @@ import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
-from bcomplex32._porting.port import MAX_TRACES
 from bcomplex32.evidence.numerics.accuracy import error_of_larger
 from bcomplex32.evidence.product.scans import count_hlo_types, scan_graphdef
 from modes import bits, every_mode, in_mode, run, values
@@ -81,7 +77,7 @@ def test_nests_keywords_arrays_and_captures(wrap):
     call = wrap(lambda x, h: function(Inputs(x, {"list": [h], "window": window}), exact, gain=2j))
     found = call(X, H)
     assert_close(found["y"][0], (values(X) * 2j + values(H) * window) * 0.1j + (1 / 3 + 1j))
-    assert found["exact"].numpy() == np.float32(1 / 3)
+    assert found["exact"].numpy() == 1 / 3
     if wrap is tf.function:
         assert scan_graphdef(call.get_concrete_function(X, H).graph.as_graph_def()) == []
 
@@ -95,7 +91,7 @@ def test_arrays_that_must_stay_numpys():
 def test_stand_ins_for_a_pair_and_tensorflows_own_functions():
     module = tf.Module()
     module.z = bc.Pair(*map(tf.Variable, X))
-    for z in (X, module.z, list(X), run("saved_model", lambda z: z, X), bc.to_complex64(X)):
+    for z in (X, module.z, run("saved_model", lambda z: z, X), bc.to_complex64(X)):
         padded = bc.port(tf.pad)(z, [[0, 1], [2, 0]])
         np.testing.assert_array_equal(values(padded), np.pad(values(X), [[0, 1], [2, 0]]))
     assert bc.port(tf.add)(*X).dtype == tf.bfloat16  # two arguments are not one Pair
@@ -111,31 +107,6 @@ def test_methods_and_pythons_control_flow():
 
     assert values(Model().call(bc.as_pair([1]), tf.constant(3))) == 1j
     assert list(inspect.signature(Model().call).parameters) == ["z", "times"]
-
-
-def test_eager_calls_trace_once_for_each_signature_in_a_bounded_cache():
-    graphs = []
-
-    @bc.port
-    def function(z, gain, settings=None):
-        graphs.append(weakref.ref(z.graph))
-        return z * tf.cast(gain, z.dtype) * (settings.factor if settings else 1)
-
-    for gain in (1.0, 2.0):
-        for z in (X, H):
-            assert_close(function(z, np.array(gain)), values(z) * gain)
-    assert len(graphs) == 1
-    settings = dataclasses.make_dataclass("Settings", ["factor"])(2)
-    function(X, 1.0, settings)
-    settings.factor = 3
-    assert_close(function(X, 1.0, settings), values(X) * 3)
-
-    for length in range(MAX_TRACES + 8):
-        function(bc.as_pair(np.ones(length)), 1.0)
-        function(X, np.array(1.0))  # in use, so it stays
-    assert len(graphs) == 3 + MAX_TRACES + 8
-    gc.collect()
-    assert sum(graph() is not None for graph in graphs) <= MAX_TRACES
 
 
 def test_new_values_compile_nothing():
@@ -307,8 +278,22 @@ def test_complex128_keeps_its_precision():
         return tf.signal.ifft(tf.signal.fft(tf.exp(1j * tf.cast(time, tf.complex128))))
 
     time = 1e9 + np.arange(6.0)
-    assert_close(carrier(time), np.exp(1j * time))
-    assert complex_ops(carrier, tf.constant(time)) == set()
+    np.testing.assert_allclose(carrier(time), np.exp(1j * time), rtol=1e-12, strict=True)
+    assert complex_ops(carrier, tf.constant(time)) == {"Complex", "Identity"}  # its result alone
+    a, b = (tf.constant(x, tf.complex128) for x in (1e8 + 1, 1e8))
+    difference = bc.port(lambda a, b: tf.math.real(a - b))(a, b)
+    assert difference.dtype == tf.float64 and difference == 1
+    phase = np.array(2j * np.pi * 2.4e9 * 0.0123456789)
+    np.testing.assert_allclose(bc.port(tf.exp)(phase), np.exp(phase), rtol=1e-12)
+
+
+def test_two_real_tensors_stay_real_or_are_refused():
+    first, second = (tf.constant(x, tf.bfloat16) for x in ([1, 2], [10, 20]))
+    total = bc.port(lambda xs: xs[0] + xs[1])
+    for xs in (first, second), Inputs(first, second):
+        assert values(total(xs)).tolist() == [11, 22]
+    with pytest.raises(TypeError, match=r"ambiguous.*bc\.as_pair"):
+        total([first, second])
 
 
 def singular_values(z):
@@ -344,6 +329,8 @@ def test_keep(keep, kept):
 def test_bad_requests_name_their_cause():
     with pytest.raises(ValueError, match="not 'svd'"):
         bc.port(tf.abs, keep="svd")
+    with pytest.raises(ValueError, match="not 'float16'"):
+        bc.port(tf.abs, recompute="float16")
     with pytest.raises(TypeError, match="give keep and recompute by name"):
         bc.port("fft")
     with pytest.raises(TypeError, match="must be bfloat16, not float32"):

@@ -67,17 +67,19 @@ def test_a_variable_is_read_on_each_call_and_assigned_in_order():
     assert complex(function(bc.as_pair(2), gain)) == 2 + 12j
 
 
-def test_a_complex_variable_is_refused_or_kept():
-    weight = tf.Variable(values(H), dtype=tf.complex64)
+@pytest.mark.parametrize("mode", ["eager", "graph", "xla"])
+def test_a_complex_variable_is_read_and_written_and_the_rest_ported(mode):
+    weight, total = (tf.Variable(values(H), dtype=tf.complex64) for _ in range(2))
 
     def function(z):
-        return z * weight
+        total.assign_add(z * 1j)
+        return tf.exp(z * weight) + tf.gather(weight, [2, 0, 0])
 
-    with pytest.raises(TypeError, match=r'two float32 variables.*keep="ReadVariableOp"'):
-        bc.port(function)(X)
-    kept = bc.port(function, keep="ReadVariableOp")
-    truth = gradient(function, ORIGINAL, variables=[weight])
-    assert_close(gradient(kept, X, variables=[weight]), truth)
+    found = run(mode, lambda z: gradient(bc.port(function), z, variables=[weight]), X)
+    assert_close(total, values(H) + 1j * values(X))
+    assert_close(found, gradient(function, ORIGINAL, variables=[weight]))
+    on_variables = {"ReadVariableOp", "ResourceGather", "AssignAddVariableOp"}
+    assert complex_ops(bc.port(function), X) == {"Complex", "Real", "Imag", *on_variables}
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "graph"])
@@ -141,20 +143,6 @@ def test_random_ops_stay_random(mode, seed):
         tf.random.set_seed(None)
 
 
-def test_recompute_refuses_what_must_not_happen_twice():
-    count, dropout = tf.Variable(0.0), keras.layers.Dropout(0.5)
-    for function in (
-        lambda z: z * tf.cast(tf.random.normal([]), z.dtype),
-        tf.function(lambda z: z * tf.cast(count.assign_add(1), z.dtype)),
-        lambda z: dropout(tf.abs(z), training=True),
-    ):
-        with pytest.raises(
-            TypeError, match=r"test_state\.py:\d+: recompute=True would run it again"
-        ):
-            bc.port(function, recompute=True)(X)
-    assert count.numpy() == 0
-
-
 @pytest.mark.parametrize("mode", ["eager", "graph", "saved_model"])
 def test_assertions_keep_working(mode):
     @bc.port
@@ -212,10 +200,42 @@ def test_a_reloaded_function_keeps_its_custom_gradient():
 
 
 def test_a_custom_gradient_that_cannot_be_traced_is_refused_once_it_is_needed():
-    ported = bc.port(tf.recompute_grad(tf.exp))  # which takes the maximum of a complex tensor
+    ported = bc.port(tf.custom_gradient(lambda z: (tf.exp(z), lambda g: g * g.numpy())))
     assert_close(ported(X), tf.exp(ORIGINAL))
-    with pytest.raises(TypeError, match=r"custom gradient cannot be traced(.|\n)*recompute=True"):
+    with pytest.raises(TypeError, match=r"test_state\.py:\d+: its custom gradient cannot be"):
         gradient(ported, X)
+
+
+@pytest.mark.parametrize("mode", ["eager", "xla"])
+@pytest.mark.parametrize("inner", [tf.exp, tf.abs])
+def test_recompute_grad(mode, inner):
+    found = run(mode, lambda z: gradient(bc.port(tf.recompute_grad(inner)), z), X)
+    assert_close(found, gradient(inner, ORIGINAL))
+
+
+def test_a_custom_gradient_in_a_loop_may_read_what_the_loop_does_not():
+    def function(z):
+        gain = tf.exp(z[0])
+        scaled = tf.custom_gradient(lambda h: (h, lambda g: g * gain))
+        return tf.while_loop(lambda n, _: n < 2, lambda n, h: (n + 1, scaled(h * h)), (0, z))[1]
+
+    assert_close(gradient(bc.port(function), X), gradient(function, ORIGINAL))
+
+
+def test_complex_values_are_asserted_and_printed(tmp_path):
+    @bc.port
+    def function(z, w):
+        tf.print("z is", z, tf.as_string(z, precision=1), output_stream=f"file://{tmp_path}/out")
+        tf.debugging.assert_near(z, w, atol=0.5, message="too far")
+        tf.debugging.assert_equal(z, w, message="unequal")
+        return z
+
+    z = bc.as_pair([1 + 2j])
+    function(z, z)
+    assert (tmp_path / "out").read_text().strip() == 'z is "[1] + 1j * [2]" ["(1.0,2.0)"]'
+    for shift, message in (1j, "too far"), (0.25j, "unequal"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=rf"{message}(.|\n)*1j \* \[2\]"):
+            function(z, z + shift)
 
 
 def test_a_function_that_the_user_compiled_stays_compiled():
@@ -223,31 +243,6 @@ def test_a_function_that_the_user_compiled_stays_compiled():
     graph = in_mode("graph", ported, X).get_concrete_function().graph
     assert any(op.node_def.attr["_XlaMustCompile"].b for op in graph.get_operations())
     assert_close(gradient(ported, X), gradient(tf.exp, ORIGINAL))
-
-
-def layer(z):
-    for _ in range(3):
-        z = tf.sin(z * 0.5) * z[::-1]
-    return z
-
-
-@pytest.mark.parametrize("mode", ["eager", pytest.param("xla", marks=pytest.mark.full)])
-def test_recomputing_changes_no_derivative(mode):
-    def derivatives(function, z):
-        second = gradient(lambda z: gradient(function, z)[0], z)
-        return [*gradient(function, z), *second, bc.jvp(function, [z], [z])[1]]
-
-    plain, again = (bc.port(layer, recompute=recompute) for recompute in (False, True))
-    assert_close(*run(mode, lambda z: [derivatives(f, z) for f in (again, plain)], X))
-
-
-def test_xla_does_not_merge_the_recomputation_with_the_forward_pass():
-    def exponentials(recompute):
-        ported = bc.port(layer, recompute=recompute)
-        step = in_mode("xla", lambda z: gradient(lambda z: bc.abs2(ported(z), tf.float32), z), X)
-        return step.experimental_get_compiler_ir(X)(stage="optimized_hlo").count(" exponential(")
-
-    assert exponentials(recompute=True) > exponentials(recompute=False)
 
 
 @pytest.mark.any_version

@@ -1,0 +1,213 @@
+"""The private names with which `bc.port` traces, reads and builds function graphs."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+from keras.src.saving import serialization_lib
+from tensorflow.python.autograph.core import ag_ctx
+from tensorflow.python.eager import context, execute, lift_to_graph
+from tensorflow.python.eager.polymorphic_function import autograph_util
+from tensorflow.python.framework import func_graph, ops, random_seed
+from tensorflow.python.ops import resource_variable_ops
+
+from .._core import internals
+
+KERAS_MASK = "_keras_mask"  # an attribute of a tensor
+
+# A graph numbers the random ops that have no seed of their own. An eager trace starts here.
+_FIRST_NUMBER = 2**30 + 12345
+
+AutoTrackable = tf.__internal__.tracking.AutoTrackable  # a tf.Module, or a reloaded model
+watch_variable = resource_variable_ops.variable_accessed
+
+
+class _Trace(func_graph.FuncGraph):
+    """The graph of one call of a ported function, which no later call uses."""
+
+    is_eager = False
+
+
+class _InheritedSeed(int):
+    """Tells the caller's seed from an equal one that the function sets."""
+
+
+def traced(function: Callable[..., Any], specs: Sequence[tf.TensorSpec]) -> Any:
+    """The function's graph. Unlike `tf.function`, this runs it exactly once."""
+    graph, outer = _Trace("ported"), tf.compat.v1.get_default_graph()
+    numbers, graph.is_eager = random_seed._graph_to_seed_dict, tf.executing_eagerly()
+    numbers[graph] = _FIRST_NUMBER if graph.is_eager else numbers.get(outer, 0)
+    graph.seed = None if graph.seed is None else _InheritedSeed(graph.seed)
+
+    def call(*placeholders: tf.Tensor) -> Any:
+        with tf.variable_creator_scope(_create_at_once):
+            return function(*placeholders)
+
+    func_graph.func_graph_from_py_func(graph.name, call, (), {}, specs, graph)
+    if not graph.is_eager:
+        numbers[outer] = numbers[graph]
+    if not isinstance(graph.seed, _InheritedSeed | None):
+        tf.random.set_seed(graph.seed)
+    return graph
+
+
+def _create_at_once(create: Callable[..., Any], initial_value: Any = None, **options: Any) -> Any:
+    """A variable outlives the trace, so its initial value is computed outside it."""
+
+    def lifted() -> tf.Tensor:
+        graph = tf.compat.v1.get_default_graph()
+        return lift_to_graph.lift_to_graph([initial_value], graph)[initial_value]
+
+    with tf.init_scope():
+        is_symbolic = tf.is_symbolic_tensor(initial_value)
+        value = concrete(lifted, [])() if is_symbolic else initial_value
+        return create(initial_value=value, **options)
+
+
+def concrete(function: Callable[..., Any], specs: Sequence[tf.TensorSpec]) -> Any:
+    return tf.function(function, autograph=False).get_concrete_function(*specs)
+
+
+def with_autograph(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Converts the function's `if` and `for` statements, also where Keras has turned that off."""
+
+    def converted(*args: Any, **kwargs: Any) -> Any:
+        with ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED):
+            return autograph_util.py_func_from_autograph(functools.partial(function))(
+                *args, **kwargs
+            )
+
+    return converted
+
+
+def structured_outputs(graph: Any, values: Sequence[Any]) -> Any:
+    """What the traced function returned, with these values in place of the graph's outputs."""
+    remaining = iter(values)
+    leaves = func_graph.flatten(graph.structured_outputs)
+    given = [None if leaf is None else next(remaining) for leaf in leaves]
+    return func_graph.pack_sequence_as(graph.structured_outputs, given)
+
+
+def captures(graph: Any) -> list[tf.Tensor]:
+    """The tensors that a graph closes over, in the order of its inputs."""
+    deferred = [closure() for closure in graph.deferred_external_captures]
+    return graph.external_captures + tf.nest.flatten(deferred, expand_composites=True)
+
+
+def now_and_on_each_call(action: Callable[[], Any]) -> None:
+    """Also runs `action` before each call of the function being traced, and of its callers."""
+
+    def capture_nothing() -> list[tf.Tensor]:
+        action()
+        graph = tf.compat.v1.get_default_graph()
+        while getattr(graph, "is_control_flow_graph", False):
+            graph = graph.outer_graph
+        if isinstance(graph, func_graph.FuncGraph) and not tf.executing_eagerly():
+            graph.function_captures.add_or_replace(action, capture_nothing, [], is_by_ref=True)
+        return []
+
+    capture_nothing()
+
+
+def is_own_constant(tensor: tf.Tensor) -> bool:
+    """A constant that was captured does not count, since a tape may be watching it."""
+    return tensor.op.type == "Const" and all(tensor is not x for x in tensor.graph.inputs)
+
+
+def function_graph(op: tf.Operation, function: Any) -> Any:
+    """The graph of a function that one of the op's attributes names."""
+    graph = op.graph
+    while (found := graph._get_function(function.name)) is None:
+        graph = graph.outer_graph
+    return found.graph
+
+
+def function_graphs(op: tf.Operation) -> list[Any]:
+    named = [op.get_attr(a.name) for a in op.op_def.attr if a.type in ("func", "list(func)")]
+    return [function_graph(op, function) for function in tf.nest.flatten(named) if function.name]
+
+
+def must_compile(call: tf.Operation) -> bool:
+    """Whether the op calls a function with `jit_compile=True`."""
+    return call.node_def.attr["_XlaMustCompile"].b
+
+
+def take_custom_gradient(op: tf.Operation) -> Any:
+    """The function that takes the place of the op's usual gradient, or None.
+
+    TensorFlow's registry would keep that of `tf.custom_gradient` for ever, and the trace with it.
+    """
+    try:
+        name = op.get_attr("_gradient_op_type").decode()
+    except ValueError:
+        return None
+    function, graph = ops.get_gradient_function(op), op.graph
+    while graph.is_control_flow_graph:
+        graph = graph.outer_graph
+    if isinstance(graph, _Trace) and name.startswith("CustomGradient-"):
+        ops.gradient_registry._registry.pop(name)
+    return function
+
+
+def only_recomputes(gradient: Callable[..., Any]) -> bool:
+    """Whether a registered gradient function is that of `tf.recompute_grad`."""
+    for name in "tape_grad_fn", "grad_fn":
+        gradient = inspect.getclosurevars(gradient).nonlocals.get(name, gradient)
+    return getattr(gradient, "__qualname__", "").startswith("recompute_grad.")
+
+
+def has_numbered_seed(op: tf.Operation) -> bool:
+    """Whether an eager trace gave the random op a seed, where eager mode would draw one."""
+    end = random_seed._graph_to_seed_dict.get(op.graph, 0)
+    return _FIRST_NUMBER <= op.get_attr("seed2") < end
+
+
+def run_now(op: tf.Operation, inputs: Sequence[tf.Tensor], **changed: Any) -> list[tf.Tensor]:
+    """Runs a graph's op eagerly, on the kernel that TensorFlow's own eager call would use."""
+    attributes = _listed(_attributes(op) | changed)
+    return execute.execute(op.type.encode(), len(op.outputs), inputs, attributes, context.context())
+
+
+def create_op(kind: str, inputs: Sequence[tf.Tensor], attributes: Mapping[str, Any]) -> Any:
+    """Adds an op to the current graph, and shows it to the tapes as TensorFlow's wrappers do."""
+    graph = tf.compat.v1.get_default_graph()
+    op = graph._create_op_internal(kind, list(inputs), attrs=dict(attributes), name=kind)
+    if inputs and op.outputs and internals.is_recording():
+        listed = _listed(_attributes(op))
+        tf.__internal__.record_gradient(kind, list(op.inputs), listed, list(op.outputs))
+    return op
+
+
+def _attributes(op: tf.Operation) -> dict[str, Any]:
+    values = {a.name: (a.type, op.get_attr(a.name)) for a in op.op_def.attr}
+    return {k: tf.TensorShape(x) if kind == "shape" else x for k, (kind, x) in values.items()}
+
+
+def _listed(attributes: Mapping[str, Any]) -> tuple[Any, ...]:
+    return tuple(item for both in attributes.items() for item in both)
+
+
+@contextlib.contextmanager
+def in_place_of(op: tf.Operation) -> Iterator[None]:
+    """New ops get the op's device and name, and remember it for `stack_of`."""
+    origin = None if getattr(op.graph, "is_eager", False) else op  # which would hold a call's data
+    graph = tf.compat.v1.get_default_graph()
+    with tf.device(op.device), tf.name_scope(op.name), graph._original_op(origin):
+        yield
+
+
+def stack_of(op: tf.Operation) -> Any:
+    """The Python stack that made the op, or else the op that it was built in place of."""
+    return stack_of(op._original_op) if getattr(op, "_original_op", None) else op.traceback
+
+
+def own_losses(layer: Any) -> list[Any]:
+    """The list that a Keras layer's `add_loss` appends to."""
+    return layer._losses
+
+
+def keras_is_loading() -> bool:
+    return serialization_lib.in_safe_mode() is not None

@@ -1,0 +1,66 @@
+"""Keeps Grappler and XLA from undoing a checkpoint, by saying what must be computed before what.
+
+XLA's optimization barrier says just that. But on a CPU it is dropped early before TensorFlow 2.22,
+and Grappler has none. There a value is made to depend on another by a factor of 1.
+"""
+
+import math
+
+import tensorflow as tf
+
+from .._core import gpus, internals
+from .._core.rules import Tensors, with_rule
+
+
+def after(tensors: Tensors, others: Tensors) -> tuple[Tensors, Tensors]:
+    """Both again, with `tensors` waiting for `others`.
+
+    Without it, a recomputation is merged with the forward pass, whose values are then held.
+    """
+    if _has_barrier():
+        both = together([*tensors, *others])
+        return both[: len(tensors)], both[len(tensors) :]
+    firsts = [tf.cast(_bits(tf.reshape(x, [-1]))[:1], tf.float32) for x in others]
+    always = ~tf.reduce_any(tf.concat(firsts, 0) > math.inf)
+    return [x * tf.cast(always, x.dtype) for x in tensors], others
+
+
+def together(tensors: Tensors) -> Tensors:
+    """Has XLA finish all of these before it uses any.
+
+    Without it, XLA puts off a weight's gradient, and holds the large values that it is made from.
+    """
+    if not (tensors and _has_barrier()):
+        return tensors
+    return with_rule(internals.optimization_barrier, lambda _, incoming: incoming, tensors)
+
+
+def set_aside(copies: Tensors, planes: Tensors) -> tuple[Tensors, Tensors]:
+    """Has the bfloat16 copies written before the forward pass goes on from the planes.
+
+    Without it, XLA holds the planes, and rounds them only in the backward pass.
+    """
+    if not internals.in_xla():
+        return copies, planes
+    if not _has_barrier():
+        copies = with_rule(lambda x: [*map(_written, x)], lambda _, incoming: incoming, copies)
+    planes, copies = after(planes, copies)
+    return copies, planes
+
+
+def _has_barrier() -> bool:
+    version = tuple(map(int, tf.__version__.split(".")[:2]))
+    return internals.in_xla() and (version >= (2, 22) or bool(gpus.generations()))
+
+
+def _written(copy: tf.Tensor) -> tf.Tensor:
+    """Adds 0 to two elements, since XLA fuses no such scatter."""
+    places = tf.range(tf.minimum(tf.size(copy), 2))
+    zeros = tf.zeros_like(places, tf.int16)
+    bits = tf.tensor_scatter_nd_add(_bits(tf.reshape(copy, [-1])), places[:, None], zeros)
+    return tf.reshape(tf.bitcast(bits, tf.bfloat16), tf.shape(copy))
+
+
+def _bits(x: tf.Tensor) -> tf.Tensor:
+    """XLA on a CPU would widen a whole bfloat16 tensor to move a part of it."""
+    return tf.bitcast(x, tf.int16) if x.dtype == tf.bfloat16 else x

@@ -1,0 +1,148 @@
+"""Reads a traced graph as a flat list of steps, with its calls inlined and its values numbered."""
+
+import itertools
+from collections import ChainMap
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from .._core import internals
+from . import func_graphs
+from .custom_gradient import CustomGradient, custom_gradient
+
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+
+Key = int  # stands for one value of a program
+
+
+@dataclass(eq=False)
+class Step:
+    """One op. A function that is called twice gives two steps for each of its ops."""
+
+    op: tf.Operation
+    inputs: list[Key]
+    outputs: list[Key]
+    after: list["Step"]  # its control inputs
+    bodies: dict[Any, "Program"] = field(default_factory=dict)  # by graph, for control flow
+    gradient: CustomGradient | None = None
+    closure: list[Key] = field(default_factory=list)  # what its or its bodies' gradients also read
+    changed: dict[str, int] = field(default_factory=dict)  # in place of the op's own attributes
+
+    @property
+    def reads(self) -> list[Key]:
+        return self.inputs + self.closure
+
+    @property
+    def is_random(self) -> bool:
+        return any(attribute.name == "seed2" for attribute in self.op.op_def.attr)
+
+
+class Program(NamedTuple):
+    inputs: list[Key]
+    steps: list[Step]
+    outputs: list[Key]
+
+    def all_steps(self) -> Iterator[Step]:
+        """With those of branches and loops."""
+        for step in self.steps:
+            yield step
+            for body in step.bodies.values():
+                yield from body.all_steps()
+
+
+def read(graph: Any) -> tuple[Program, list[tf.Tensor]]:
+    """The program, and the tensors that it closes over. Their inputs follow the arguments'."""
+    reader = _Reader()
+    program = reader.program(graph, ChainMap())
+    program.inputs.extend(key for _, key in reader.free.values())
+    return program, func_graphs.captures(graph) + [tensor for tensor, _ in reader.free.values()]
+
+
+class _Reader:
+    """A *scope* has the key of each tensor, by its id."""
+
+    def __init__(self) -> None:
+        self.keys = itertools.count()
+        self.free: dict[int, tuple[tf.Tensor, Key]] = {}  # only a custom gradient reads these
+
+    def program(self, graph: Any, outer: ChainMap[int, Key]) -> Program:
+        inputs = [next(self.keys) for _ in graph.inputs]
+        steps, outputs = self._steps(graph, inputs, outer, [])
+        return Program(inputs, _needed(steps, outputs), outputs)
+
+    def _steps(
+        self, graph: Any, inputs: list[Key], outer: ChainMap[int, Key], after: list[Step]
+    ) -> tuple[list[Step], list[Key]]:
+        scope = outer.new_child(dict(zip(map(id, graph.inputs), inputs, strict=True)))
+        scope.update({id(external): scope[id(own)] for external, own in graph.captures})
+        steps: list[Step] = []
+        effects: dict[tf.Operation, list[Step]] = {}
+        for op in _in_order(graph.get_operations(), {tensor.op for tensor in graph.inputs}):
+            given = [scope[id(tensor)] for tensor in _operands(op)]
+            before = after + [x for other in op.control_inputs for x in effects.get(other, [])]
+            if op.type in CALLS and (internals.in_xla() or not func_graphs.must_compile(op)):
+                (called,) = func_graphs.function_graphs(op)
+                inner, results = self._steps(called, given, scope, before)
+                scope.update(zip(map(id, op.outputs), results, strict=False))
+                effects[op] = [step for step in inner if step.op.op_def.is_stateful]
+                steps += inner
+            else:
+                step = Step(op, given, [next(self.keys) for _ in op.outputs], before)
+                scope.update(zip(map(id, op.outputs), step.outputs, strict=True))
+                self._read_functions(step, scope)
+                effects[op] = [step]
+                steps.append(step)
+        return steps, [scope[id(tensor)] for tensor in graph.outputs]
+
+    def _read_functions(self, step: Step, scope: ChainMap[int, Key]) -> None:
+        for graph in func_graphs.function_graphs(step.op):
+            body = step.bodies[graph] = self.program(graph, scope)
+            own = {*body.inputs, *(key for inner in body.steps for key in inner.outputs)}
+            step.closure += [key for inner in body.steps for key in inner.closure if key not in own]
+        if not step.bodies and (gradient := custom_gradient(step.op)):
+            step.gradient = gradient
+            step.closure = [self._key(tensor, scope) for tensor in gradient.closure]
+
+    def _key(self, tensor: tf.Tensor, scope: ChainMap[int, Key]) -> Key:
+        if id(tensor) in scope:
+            return scope[id(tensor)]
+        return self.free.setdefault(id(tensor), (tensor, next(self.keys)))[1]
+
+
+def squares_a_size(op: tf.Operation) -> bool:
+    """Whether the op is `tf.abs(z) ** 2`, the usual loss. Its step reads z, and needs no root."""
+    if op.type not in ("Square", "Pow") or op.inputs[0].op.type != "ComplexAbs":
+        return False
+    if op.type == "Square":
+        return True
+    exponent = op.inputs[1]
+    is_scalar = exponent.shape.rank == 0
+    return (
+        is_scalar and func_graphs.is_own_constant(exponent) and tf.get_static_value(exponent) == 2
+    )
+
+
+def _operands(op: tf.Operation) -> Iterable[tf.Tensor]:
+    return op.inputs[0].op.inputs if squares_a_size(op) else op.inputs
+
+
+def _in_order(ops: Iterable[tf.Operation], done: set[tf.Operation]) -> Iterator[tf.Operation]:
+    """As they were made, but each after its inputs: a tape adds new inputs to an earlier loop."""
+    for op in ops:
+        if op not in done:
+            done.add(op)
+            yield from _in_order((tensor.op for tensor in op.inputs), done)
+            yield op
+
+
+def _needed(steps: list[Step], outputs: list[Key]) -> list[Step]:
+    """Those that have an effect or lead to an output, which are the ones that TensorFlow runs."""
+    keys, awaited, needed = set(outputs), set(), []
+    for step in reversed(steps):
+        if step.op.op_def.is_stateful or step in awaited or not keys.isdisjoint(step.outputs):
+            keys.update(step.reads)
+            awaited.update(step.after)
+            needed.append(step)
+    return needed[::-1]
