@@ -12,6 +12,7 @@ from .barriers import gradients_apart
 from .precision import round_once, widen
 from .rules import Tensors, with_rule
 from .shapes import broadcast_against, require_broadcastable, require_equal_shapes
+from .uses import captured_in_float32
 
 Move = Callable[[Tensors], Tensors]
 
@@ -233,7 +234,7 @@ def _converted(value: Any, name: str) -> tf.Tensor:
 
 
 def _parts(value: Any, name: str) -> list[tf.Tensor]:
-    tensor = tensor_in(value, name)
+    tensor = tensor_in(captured_in_float32(value), name)
     if tensor is None:
         return [tf.constant(part) for part in host_parts(value, name)]
     if tensor.dtype.is_complex:
@@ -245,7 +246,7 @@ def _parts(value: Any, name: str) -> list[tf.Tensor]:
 
 def _checked_plane(value: Any, name: str) -> tf.Tensor:
     if is_tensor(value):
-        value = _converted(value, name)
+        value = _converted(captured_in_float32(value), name)
     dtype = getattr(value, "dtype", None)
     found = getattr(dtype, "name", type(value).__name__)
     if found != "bfloat16":

@@ -23,6 +23,7 @@ from tensorflow.python.trackable import data_structures
 
 # What tapes and forward accumulators see.
 is_recording = record.could_possibly_record
+is_watched = record.should_record_backprop
 stop_recording = record.stop_recording
 record_operation = record.record_operation
 
@@ -49,15 +50,25 @@ def in_control_flow() -> bool:
     return getattr(tf.compat.v1.get_default_graph(), "is_control_flow_graph", False)
 
 
-def graph_around_loops(tensor: tf.Tensor) -> tf.Graph | None:
-    """The graph around the loops being traced that capture `tensor`, or None if there are none."""
-    graph, found = tf.compat.v1.get_default_graph(), None
+def graph_around(tensor: tf.Tensor) -> tuple[tf.Graph | None, bool]:
+    """The graph around the loops and branches that capture `tensor`, and whether one is a loop."""
+    if tf.executing_eagerly():
+        return None, False
+    graph, is_loop = tf.compat.v1.get_default_graph(), False
     home = tensor.graph if tf.is_symbolic_tensor(tensor) else None
     while graph is not home and getattr(graph, "is_control_flow_graph", False):
-        if isinstance(graph, control_flow_v2_func_graphs.WhileBodyFuncGraph):
-            found = graph.outer_graph
+        is_loop |= isinstance(graph, control_flow_v2_func_graphs.WhileBodyFuncGraph)
         graph = graph.outer_graph
-    return found
+    return graph, is_loop
+
+
+def keep_alive(value: Any, graph: tf.Graph | None, watched: tf.Tensor) -> None:
+    """Has the graph hold `value`, or without a graph the tapes that watch a tensor."""
+    if graph:
+        graph.bcomplex32_kept = getattr(graph, "bcomplex32_kept", [])
+        graph.bcomplex32_kept.append(value)
+    else:
+        record.record_operation_backprop_only("Keep", [], [watched], lambda: value)
 
 
 def device_details(device: tf.config.PhysicalDevice) -> dict[str, str]:

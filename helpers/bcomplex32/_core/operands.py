@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from ..pair import Pair, is_pair
-from . import internals
+from ..pair import is_pair
 from .convert import both_planes, checked_pair, host_parts, tensor_in
 from .precision import widen
+from .uses import captured_in_float32
 
 Planes = Sequence[tf.Tensor]
 
@@ -29,8 +29,8 @@ def operand_planes(value: Any, name: str) -> list[tf.Tensor]:
     Planes are bfloat16 or float32: numbers and other dtypes enter at float32 precision.
     """
     if is_pair(value):
-        return list(checked_pair(Pair(*map(captured_in_float32, value)), name))
-    tensor = tensor_in(value, name)
+        return list(checked_pair(value, name))
+    tensor = tensor_in(captured_in_float32(value), name)
     if tensor is not None:
         planes = [tensor]
     else:
@@ -45,22 +45,7 @@ def operand_planes(value: Any, name: str) -> list[tf.Tensor]:
         )
     if not (dtype.is_floating or dtype.is_integer or dtype.is_bool):
         raise TypeError(f"{name} must hold numbers, not {dtype.name}")
-    return [captured_in_float32(p) if dtype == tf.bfloat16 else widen(p) for p in planes]
-
-
-def captured_in_float32(plane: Any) -> Any:
-    """Has a loop that closes over a bfloat16 tensor capture a float32 copy instead.
-
-    TensorFlow adds up that tensor's gradient over the iterations in the captured dtype, and a
-    bfloat16 sum of ones stops at 256.
-    """
-    if tf.executing_eagerly() or not isinstance(plane, tf.Tensor) or plane.dtype != tf.bfloat16:
-        return plane
-    if (outside := internals.graph_around_loops(plane)) is None:
-        return plane
-    with outside.as_default():
-        wide = tf.cast(plane, tf.float32)
-    return tf.cast(wide, tf.bfloat16)
+    return [p if dtype == tf.bfloat16 else widen(p) for p in planes]
 
 
 def to_wide(planes: Planes) -> Wide:
