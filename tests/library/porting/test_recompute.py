@@ -152,10 +152,11 @@ def test_higher_derivatives_and_forward_mode(mode, recompute):
         second = gradient(lambda z: gradient(function, z)[0], z)
         return [*second, accumulator.jvp(value), bc.jvp(function, [z], [t])[1]]
 
-    loss = loss_of(functools.partial(deep, depth=2))
+    loss = loss_of(lambda x: deep(tf.complex(x, x[:, ::-1]), depth=2))
     ported = [bc.port(loss, recompute=x) for x in (recompute, False)]
-    found = run(mode, lambda z, t: [derivatives(f, z, t) for f in ported], X, H)
-    assert_close(*found, 50 if recompute is True else 35)
+    reals = [bc.real(z, tf.float32) for z in (X, H)]
+    found = run(mode, lambda z, t: [derivatives(f, z, t) for f in ported], *reals)
+    assert_close(*found, 100 if recompute is True else 35)
 
 
 def test_with_nothing_to_gain_it_does_nothing():
