@@ -76,7 +76,7 @@ def determinant(matrix: Complex) -> Complex:
 
 
 def _with_diagonal(plane: tf.Tensor, value: int) -> tf.Tensor:
-    return tf.linalg.set_diag(plane, tf.fill(tf.shape(plane)[:-1], tf.constant(value, plane.dtype)))
+    return tf.linalg.set_diag(plane, tf.zeros_like(plane[..., 0]) + value)
 
 
 def _columns(z: Complex) -> tf.Tensor:
@@ -93,6 +93,10 @@ def _from_columns(columns: tf.Tensor) -> Complex:
 
 
 def _interleaved(even: tf.Tensor, odd: tf.Tensor, axis: int) -> tf.Tensor:
-    shape = tf.shape(even)
-    doubled = shape[-2:] * ([2, 1] if axis == -2 else [1, 2])
-    return tf.reshape(tf.stack([even, odd], axis), tf.concat([shape[:-2], doubled], 0))
+    stacked = tf.stack([even, odd], axis)
+    if even.shape.rank is None:
+        doubled = tf.shape(even)[-2:] * ([2, 1] if axis == -2 else [1, 2])
+        return tf.reshape(stacked, tf.concat([tf.shape(even)[:-2], doubled], 0))
+    shape = sizes(even)  # which keeps the static ones beside a dynamic batch
+    shape[axis] *= 2
+    return tf.reshape(stacked, shape)

@@ -57,7 +57,9 @@ def _constant(node: Node) -> Complex:
 
 
 def _complex(node: Node, x: tf.Tensor, y: tf.Tensor) -> Complex:
-    z = pl.broadcast(x, y)
+    first, second = (tensor.op for tensor in node.op.inputs)
+    are_alike = first is second and first.type in ("Split", "Unpack")  # even if they are dynamic
+    z = Complex(x, y) if are_alike else pl.broadcast(x, y)
     if _are_plus_zeros(node.constant(1)):
         return Complex(z.x, 0.0)
     return Complex(0.0, z.y) if _are_plus_zeros(node.constant(0)) else z
