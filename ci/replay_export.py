@@ -32,6 +32,8 @@ FORMAT_VERSION = 2
 TEST_SIZE = 2**14
 # Their products may use TensorFloat-32, which holds bfloat16 operands exactly.
 EXACT_OPERANDS = ("matmul", "vdot", "einsum")
+# Their originals have real products or convolutions, which use it too.
+REAL_PRODUCTS = ("neural_operator", "speech_mask", "reconstruction")
 # Also exported as they are traced with no GPU, to show what the compiler then does to them.
 UNGUARDED = ("two_products", "two_ports", "fft")
 # A model's activations are many times its input, so its batch is this much smaller.
@@ -118,7 +120,7 @@ def model_entry(bundle: Bundle, model: Model, timing_size: int) -> dict[str, Any
     pairs, plain = rounded(model.examples(2))
     count = max(1, timing_size // MODEL_GROWTH // plain[0][0].shape.num_elements())
     large = tf.nest.map_structure(lambda x: tf.zeros([count, *x.shape[1:]], x.dtype), pairs)
-    # Its products have the original's accuracy, so they can match a CPU's only with all their bits.
+    # Its real products can match a CPU's only with all their bits.
     tf.config.experimental.enable_tensor_float_32_execution(False)
     case = bundle.case(ported, pairs)
     tf.config.experimental.enable_tensor_float_32_execution(True)
@@ -142,7 +144,7 @@ def entry_for(bundle: Bundle, name: str, timing_size: int) -> dict[str, Any]:
         entry = {"measure": "largest", "pair": case}
     else:
         entry = task_entry(bundle, (TASKS | CHAINS)[name], timing_size)
-    return entry | {"may_use_tensor_float_32": name in (*EXACT_OPERANDS, *MODELS)}
+    return entry | {"may_use_tensor_float_32": name in (*EXACT_OPERANDS, *REAL_PRODUCTS)}
 
 
 def export(path: Path, names: list[str], timing_size: int) -> None:

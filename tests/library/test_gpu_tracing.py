@@ -59,6 +59,21 @@ def test_only_a_compiled_graph_beside_a_gpu_has_the_guard(cast, dtype):
         assert guarded == ((kind, mode) == ("gpu", "xla"))
 
 
+def test_a_compiled_function_that_is_saved_without_a_gpu_has_the_guard(tmp_path):
+    def has_guard(graph):
+        return "XlaOptimizationBarrier" in {n.op for _, n in graph_nodes(graph.as_graph_def())}
+
+    module = tf.Module()
+    module.call = tf.function(lambda z: z * z * z, jit_compile=True)
+    with tracing_for("cpu"):
+        expected = with_gradients(module.call)(SQUARE)
+        tf.saved_model.save(module, tmp_path)
+        assert not has_guard(module.call.get_concrete_function(SQUARE).graph)
+    reloaded = tf.saved_model.load(tmp_path).call
+    assert has_guard(reloaded.get_concrete_function(SQUARE).graph)
+    np.testing.assert_array_equal(bits(with_gradients(reloaded)(SQUARE)), bits(expected))
+
+
 def second_derivative(function):
     return lambda z: with_gradients(lambda w: with_gradients(function)(w)[1])(z)[1]
 
@@ -93,9 +108,31 @@ def test_float32_operands_never_meet_tensor_float_32(name):
     assert tf.config.experimental.tensor_float_32_execution_enabled()
 
 
+PORTED = {
+    "matmul": lambda z: tf.matmul(z, z, adjoint_b=True),
+    "a real factor": lambda z: z @ tf.cast(tf.abs(z), z.dtype),
+    "tiny matrices": lambda z: tf.reshape(z, [-1, 2, 2]) @ tf.reshape(z, [-1, 2, 2]),
+    "einsum": lambda z: tf.einsum("ij,kj->ik", z, z),
+    "solve": lambda z: tf.linalg.solve(z, tf.transpose(z)),
+    "inverse": tf.linalg.inv,
+}
+
+
+@pytest.mark.parametrize("name", PORTED)
+def test_a_ports_complex_products_and_their_gradients_never_meet_it(name):
+    with tracing_for("cpu"):
+        expected = run("graph", with_gradients(bc.port(PORTED[name])), SQUARE)
+    with tracing_for("gpu"):
+        assert product_dtypes(bc.port(PORTED[name])) == {"float64"}
+        got = run("graph", with_gradients(bc.port(PORTED[name])), SQUARE)
+    for found, truth in zip(*map(tf.nest.flatten, (got, expected)), strict=True):
+        np.testing.assert_allclose(values(found), values(truth), rtol=2**-7, atol=1e-5)
+
+
 def test_products_stay_in_float32_where_that_loses_nothing(monkeypatch):
     with tracing_for("gpu"):
         assert product_dtypes(lambda z: z @ z) == {"float32"}
+        assert product_dtypes(bc.port(lambda z: tf.abs(z) @ tf.abs(z))) == {"float32"}  # as its own
         assert product_dtypes(lambda z: bc.einsum("ij,j", z, np.arange(8) / 3)) == {"float64"}
         tf.config.experimental.enable_tensor_float_32_execution(False)
         assert product_dtypes(bc.fft) == {"float32"}

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
-from modes import MODES, run, values
+from modes import MODES, in_mode, run, values
 
 
 def gradient_of_gain(z, shape, incoming):
@@ -82,6 +82,24 @@ def test_like_terms(mode, rows, dynamic):
         for part in np.real, np.imag:
             half_ulp = np.ldexp(1.0, np.frexp(part(truth))[1] - 9)
             assert np.all(np.abs(part(error)) <= half_ulp + 2**-18 * np.abs(truth)), name
+
+
+@pytest.mark.parametrize(
+    "mode", ["graph", *(pytest.param(mode, marks=pytest.mark.full) for mode in MODES[2:])]
+)
+def test_a_long_product_whose_size_is_known_only_at_run_time(mode):
+    def gram(z):
+        return bc.matmul(z, z, adjoint_a=True)
+
+    def filled(rows):
+        return bc.as_pair(tf.fill([rows, 1], 1.3359375), tf.fill([rows, 1], 0.7109375))
+
+    function = in_mode(mode, gram, filled(3), dynamic=True)
+    for rows in 3, 2**22:
+        expected = bc.as_pair(np.full((1, 1), rows * (1.3359375**2 + 0.7109375**2)))
+        np.testing.assert_array_equal(values(function(filled(rows))), values(expected))
+    (gradient,) = bc.value_and_grad(lambda z: bc.real(bc.sum(function(z))))(filled(3))[1]
+    np.testing.assert_allclose(values(gradient), 2 * values(filled(3)), rtol=2**-8)
 
 
 BROADCASTS = {

@@ -121,7 +121,9 @@ def test_a_variable_is_read_afresh_at_each_use():
         z.real.assign_add(tf.ones(1, tf.bfloat16))
         return [total + bc.real(z, tf.float32)[0]]
 
-    assert run("graph", lambda: tf.while_loop(lambda _: True, body, [0.0], maximum_iterations=3)) == [9]
+    assert run(
+        "graph", lambda: tf.while_loop(lambda _: True, body, [0.0], maximum_iterations=3)
+    ) == [9]
 
 
 @pytest.mark.parametrize("mode", ["eager", "graph"])

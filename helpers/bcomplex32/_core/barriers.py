@@ -17,6 +17,11 @@ def compiles_for_cpu() -> bool:
     return internals.in_xla() and not gpus.generations()
 
 
+def may_compile_for_gpu() -> bool:
+    """Whether XLA will compile that graph, and a GPU may run it: here, or after it is saved."""
+    return internals.in_xla() and (bool(gpus.generations()) or internals.is_saving())
+
+
 def opaque(x: tf.Tensor) -> tf.Tensor:
     """Hides that `x` is a constant.
 
@@ -76,12 +81,12 @@ def gradients_apart(planes: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
 
 
 def between_casts(x: tf.Tensor) -> tf.Tensor:
-    """Selects a bfloat16 tensor by a condition that always holds, when compiling beside a GPU.
+    """Selects a bfloat16 tensor by a condition that always holds, where a GPU may compile it.
 
     Without it, XLA on a GPU drops a cast to bfloat16 that a cast back follows, and so the rounding.
     A bitcast would stop that too, but has no gradient.
     """
-    if x.dtype != tf.bfloat16 or not internals.in_xla() or not gpus.generations():
+    if x.dtype != tf.bfloat16 or not may_compile_for_gpu():
         return x
     return tf.where(_opaque_true()(), x, tf.zeros((), x.dtype))
 

@@ -15,6 +15,7 @@ from typing import Any
 import tensorflow as tf
 
 from . import internals
+from .barriers import may_compile_for_gpu
 from .rules import Tensors
 
 # Below this many elements, one compilation costs as much as dozens of calls.
@@ -43,7 +44,7 @@ class Cache:
 
     def get(self, key: Key, function: Function, specs: Any, at_once: bool = False) -> Any:
         """The trace of `function` for these TensorSpecs, or None if it is still too rarely used."""
-        entry = (key, tuple(specs), internals.in_xla())
+        entry = (key, tuple(specs), internals.in_xla(), may_compile_for_gpu())
         traced = self.traces.pop(entry, None)
         if traced is None:
             calls = self.waiting.pop(entry, 0) + 1

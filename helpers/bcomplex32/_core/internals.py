@@ -18,7 +18,7 @@ from tensorflow.python.eager import context, record
 from tensorflow.python.framework import kernels, op_def_registry, ops, tensor_util
 from tensorflow.python.ops import control_flow_v2_func_graphs
 from tensorflow.python.ops.parallel_for import pfor
-from tensorflow.python.saved_model import nested_structure_coder
+from tensorflow.python.saved_model import nested_structure_coder, save_context
 from tensorflow.python.trackable import data_structures
 
 # What tapes and forward accumulators see.
@@ -38,6 +38,10 @@ registered_kernels = kernels.get_registered_kernels_for_op
 
 # An identity on a list of tensors that XLA does not look through. It runs only when compiled.
 optimization_barrier = gen_xla_ops.xla_optimization_barrier
+
+
+# Whether a SavedModel is being written. TensorFlow traces each function again for that.
+is_saving = save_context.in_save_context
 
 
 def in_xla() -> bool:

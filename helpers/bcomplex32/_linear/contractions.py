@@ -9,16 +9,17 @@ import tensorflow as tf
 from .._core import accumulate, algebra
 from .._core.operands import Planes, operand_planes
 from .._core.precision import narrow, widen_for_product
+from .._core.rules import with_rule
 from .._core.shapes import require_broadcastable, require_equal_shapes
 from ..pair import Pair
 from . import linear
 from . import subscripts as notation
 from .linear import sizes
 
+Product = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+
 # Up to this inner length a matrix product keeps float32's speed, and loses less than half an ulp.
 _LONG_PRODUCT = 2**16
-# A result with so few elements is bound by memory, and may be a sum over all of a long signal.
-_FEW = 16
 
 
 def vdot(a: Any, b: Any) -> Pair:
@@ -49,8 +50,7 @@ def vdot(a: Any, b: Any) -> Pair:
 def matmul(a: Any, b: Any, *, adjoint_a: bool = False, adjoint_b: bool = False) -> Pair:
     """Multiplies matrices, as `a @ b` and `np.matmul` do.
 
-    Leading axes broadcast, and a vector stands for a row on the left or a column on the right. If
-    the inner length is dynamic and may run to millions, use `einsum`, which then adds in float64.
+    Leading axes broadcast, and a vector stands for a row on the left or a column on the right.
 
     Args:
         a: A Pair, a NumPy array or a real tensor, of shape `[..., m, k]` or `[k]`.
@@ -78,7 +78,7 @@ def matmul(a: Any, b: Any, *, adjoint_a: bool = False, adjoint_b: bool = False) 
         if shape_b.rank == 1:
             right, adjoint_b = [plane[:, None] for plane in right], False
             added.append(-1)
-        is_long = False
+        terms = None
         if shape_a.rank and shape_b.rank:
             columns = left[0].shape[-2 if adjoint_a else -1]
             rows = right[0].shape[-1 if adjoint_b else -2]
@@ -88,14 +88,33 @@ def matmul(a: Any, b: Any, *, adjoint_a: bool = False, adjoint_b: bool = False) 
                     f"a has {columns} columns, but b has {rows} rows"
                 )
             require_broadcastable("matmul's leading axes", [shape_a[:-2], shape_b[:-2]])
-            outer = left[0].shape[-1 if adjoint_a else -2], right[0].shape[-2 if adjoint_b else -1]
-            if columns is None and rows is None:
-                is_long = not accumulate.is_long(outer, _FEW)
-            else:
-                is_long = (columns or rows or 0) > _LONG_PRODUCT
+            terms = rows if columns is None else columns
         product = functools.partial(tf.matmul, transpose_a=adjoint_a, transpose_b=adjoint_b)
-        result = Pair(*map(narrow, _contract(product, left, right, is_long)))
+        if terms is None:
+            product = functools.partial(_in_float64_if_long, product, -2 if adjoint_a else -1)
+        result = Pair(*map(narrow, _contract(product, left, right, (terms or 0) > _LONG_PRODUCT)))
         return Pair(*(tf.squeeze(plane, added) for plane in result)) if added else result
+
+
+def _in_float64_if_long(product: Product, axis: int, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+    """Chooses the dtype at run time, when the length of a's inner `axis` is known."""
+
+    def forward(factors: Planes) -> Planes:
+        def in_float64() -> tf.Tensor:
+            return tf.cast(product(*(tf.cast(x, tf.float64) for x in factors)), a.dtype)
+
+        is_long = tf.shape(factors[0], tf.int64)[axis] > _LONG_PRODUCT
+        return [tf.cond(is_long, in_float64, lambda: product(*factors))]
+
+    # A tape outside a compiled function cannot pass through a branch, and need not.
+    def rule(factors: Planes, incoming: Planes) -> Planes:
+        copies = [tf.identity(x) for x in factors]
+        with tf.GradientTape() as tape:
+            tape.watch(copies)
+            result = product(*copies)
+        return tape.gradient(result, copies, incoming[0])
+
+    return with_rule(forward, rule, [a, b])[0]
 
 
 def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Pair:
@@ -178,12 +197,7 @@ def _widened(operand: Any, name: str, conjugate: bool = False) -> Planes:
     return [x, *(-y if conjugate else y for y in rest)]
 
 
-def _contract(
-    product: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
-    a: Planes,
-    b: Planes,
-    is_long: bool = False,
-) -> Planes:
+def _contract(product: Product, a: Planes, b: Planes, is_long: bool = False) -> Planes:
     """Extends a real bilinear product to complex operands. A long one is computed in float64."""
     if is_long or a[0].dtype != b[0].dtype:
         a, b = ([tf.cast(plane, tf.float64) for plane in planes] for planes in (a, b))

@@ -28,6 +28,7 @@ class Node:
     changed: dict[str, int] = field(default_factory=dict)  # in place of the op's own attributes
     # What must have run before an op that has this one as a control input.
     effects: list[Any] = field(default_factory=list)
+    in_float64: bool = False  # the planes are wider than the op's own
 
     def __getitem__(self, attribute: str) -> Any:
         return self.changed.get(attribute) or self.op.get_attr(attribute)
@@ -37,7 +38,7 @@ class Node:
         attributes = {k: v for k, v in self.op.node_def.attr.items() if not k.startswith("_")}
         for value in attributes.values() if real else []:
             if value.HasField("type"):
-                value.type = _real(value.type)
+                value.type = tf.float64.as_datatype_enum if self.in_float64 else _real(value.type)
             elif value.list.type:
                 value.list.type[:] = map(_real, value.list.type[:])
         for name, number in self.changed.items():

@@ -2,11 +2,13 @@
 
 import functools
 import math
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
-from .._core import algebra
+from .._core import algebra, gpus
 from .._core.barriers import compiles_for_cpu
 from .node import Node
 from .planes import Complex, is_zero
@@ -15,6 +17,26 @@ from .zeros import skipping
 _TINY = 8**3  # multiplications for one pair of matrices
 
 Labels = list[Any]  # for each axis a letter, or a negative number if `...` stands for it
+
+
+def with_all_bits(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Runs a rule in float64 where TensorFloat-32 would cut its real products, or its gradient's.
+
+    The complex kernel that it replaces is not cut.
+    """
+
+    def cast(value: Any, dtype: tf.DType) -> Any:
+        if isinstance(value, list):
+            return [cast(item, dtype) for item in value]
+        return value.map(lambda plane: tf.cast(plane, dtype))
+
+    def widened(node: Node, *operands: Complex) -> Any:
+        if not gpus.use_tensor_float_32():
+            return rule(node, *operands)
+        results = rule(replace(node, in_float64=True), *cast([*operands], tf.float64))
+        return cast(results, operands[0].any_plane.dtype)
+
+    return widened
 
 
 def product(node: Node, a: Complex, b: Complex) -> Complex:

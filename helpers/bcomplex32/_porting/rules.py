@@ -15,7 +15,7 @@ from . import functions as fn
 from . import planes as pl
 from .node import Node
 from .planes import Complex, Value, swap
-from .products import product, sparse_product
+from .products import product, sparse_product, with_all_bits
 
 Rule = Callable[..., Any]
 
@@ -135,7 +135,7 @@ def _equality(join: Callable[..., tf.Tensor]) -> Rule:
 
 
 def _product(node: Node, *operands: Value) -> Any:
-    return product(node, *operands) if operands[1:] else _each_plane(node, *operands)
+    return with_all_bits(product)(node, *operands) if operands[1:] else _each_plane(node, *operands)
 
 
 def _plain(function: Callable[..., Value]) -> Rule:
@@ -154,6 +154,17 @@ def _gradient(slope: Callable[[Complex], Complex]) -> Rule:
 def _named(names: str, rule: Rule) -> dict[str, Rule]:
     return dict.fromkeys(names.split(), rule)
 
+
+_LINEAR_ALGEBRA: dict[str, Rule] = {
+    "Cholesky": _plain(linalg.cholesky),
+    "LogMatrixDeterminant": _plain(linalg.log_determinant),
+    "MatrixDeterminant": _plain(linalg.determinant),
+    "MatrixInverse": lambda node, a: linalg.inverse(a, node["adjoint"]),
+    "MatrixSolve": lambda node, a, b: linalg.solve(a, b, node["adjoint"]),
+    "MatrixTriangularSolve": lambda node, a, b: linalg.triangular_solve(
+        a, b, node["lower"], node["adjoint"]
+    ),
+}
 
 RULES: dict[str, dict[str, Rule]] = {
     "Moving and adding": _named(
@@ -248,16 +259,7 @@ RULES: dict[str, dict[str, Rule]] = {
         for kind in ("", "I", "R", "IR")
         for dimensions in ("", "2D", "3D", "ND")
     },
-    "Linear algebra": {
-        "Cholesky": _plain(linalg.cholesky),
-        "LogMatrixDeterminant": _plain(linalg.log_determinant),
-        "MatrixDeterminant": _plain(linalg.determinant),
-        "MatrixInverse": lambda node, a: linalg.inverse(a, node["adjoint"]),
-        "MatrixSolve": lambda node, a, b: linalg.solve(a, b, node["adjoint"]),
-        "MatrixTriangularSolve": lambda node, a, b: linalg.triangular_solve(
-            a, b, node["lower"], node["adjoint"]
-        ),
-    },
+    "Linear algebra": {name: with_all_bits(rule) for name, rule in _LINEAR_ALGEBRA.items()},
     "Assertions and text": {
         "Assert": text.assertion,
         "StringFormat": text.formatted,
