@@ -35,6 +35,18 @@ def together(tensors: Tensors) -> Tensors:
     return with_rule(internals.optimization_barrier, lambda _, incoming: incoming, tensors)
 
 
+def after_transforms(gradients: Tensors, spectra: Tensors) -> Tensors:
+    """Has the gradients wait for the recomputed results of TensorFlow's own FFT kernel.
+
+    Without it, an FFT and the gradient of another run at once. XLA on a CPU hangs in TensorFlow
+    2.22 if there are as many such FFTs as threads.
+    """
+    if not (spectra and _has_barrier()):
+        return gradients
+    firsts = [tf.stop_gradient(tf.reshape(x, [-1])[:1]) for x in spectra]
+    return after(gradients, firsts)[0]
+
+
 def set_aside(copies: Tensors, planes: Tensors) -> tuple[Tensors, Tensors]:
     """Has the bfloat16 copies written before the forward pass goes on from the planes.
 

@@ -9,9 +9,10 @@ from .._core.precision import narrow, widen
 from .._core.rules import Tensors, with_rule
 from ..pair import Pair
 from .captures import as_value
-from .ordering import after, set_aside, together
+from .ordering import after, after_transforms, set_aside, together
 from .planes import Complex, Value
 from .program import CALLS, Key, Program, Step
+from .rules import GROUPS
 from .segments import Segment, segments_of
 from .walk import Walk
 
@@ -68,14 +69,19 @@ def _backward(
     walk: Walk, segment: Segment, like: list[Value], held: list[Value], incoming: Tensors
 ) -> list[tf.Tensor | None]:
     """A gradient or None for each tensor that is held. `like` has their unrounded dtypes."""
-    tensors = _tensors(held)
-    floats = [place for place, tensor in enumerate(tensors) if tensor.dtype.is_floating]
-    waiting, incoming = after([tensors[place] for place in floats], incoming)
-    dtypes = [tensor.dtype for tensor in _tensors(like)]
-    for place, tensor in zip(floats, waiting, strict=True):
+    tensors, dtypes = _tensors(held), [tensor.dtype for tensor in _tensors(like)]
+    keys = [key for key, value in zip(segment.reads, held, strict=True) for _ in _tensors(value)]
+    floats = [place for place, dtype in enumerate(dtypes) if dtype.is_floating]
+    # Other integers may be shapes, which XLA must know while it compiles.
+    late = [place for place, key in enumerate(keys) if place in floats or key in segment.seeds]
+    waiting, incoming = after([tensors[place] for place in late], incoming)
+    for place, tensor in zip(late, waiting, strict=True):
         tensors[place] = tensor if tensor.dtype == dtypes[place] else widen(tensor)
     walk.values = dict(zip(segment.reads, _with(held, tensors), strict=True))
     walk.build(segment.repeated)
+    kept = [step for step in segment.repeated if step.op.type in GROUPS["fft"] & walk.keep]
+    spectra = [key for step in kept for key in step.outputs if key not in segment.results]
+    incoming = after_transforms(incoming, _tensors(walk.of(spectra)))
     # Not a tape, which would record nothing while a ForwardAccumulator transposes this rule.
     results, sources = _tensors(walk.of(segment.results)), [tensors[place] for place in floats]
     found = zip(floats, tf.gradients(results, sources, list(incoming)), strict=True)

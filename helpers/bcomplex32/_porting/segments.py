@@ -30,6 +30,7 @@ class Segment(NamedTuple):
     steps: Sequence[Step]
     repeated: Sequence[Step] = ()  # what the backward pass runs again
     reads: Sequence[Key] = ()  # the values that those steps need
+    seeds: Sequence[Key] = ()  # those of them from which it makes random numbers again
     results: Sequence[Key] = ()  # the values whose gradients they take back
     checkpoints: Sequence[Key] = ()  # the large values that it leaves for later segments
 
@@ -56,6 +57,7 @@ class _Division:
         }
         self.constants = {s.outputs[0]: s for s in self.steps if s.op.type == "Const"}
         self.draws, self.written = _draws(self.steps), _written(self.steps)
+        self.seeds = _seeds(self.steps).difference(self.constants)
         self.last_use = {key: place for place, step in enumerate(self.steps) for key in step.reads}
         self.last_use |= dict.fromkeys(program.outputs, len(self.steps))
         self.last_gradient = self._gradient_paths(program.outputs)
@@ -102,6 +104,7 @@ class _Division:
             steps,
             [self.constants[key] for key in outside if key in self.constants] + repeated[::-1],
             [key for key in outside if key not in self.constants],
+            [key for key in outside if key in self.seeds],
             results,
             [key for key in later if size_of(self.tensors[key]) > largest / 8],
         )
@@ -162,6 +165,17 @@ def _draws(steps: list[Step]) -> set[Step]:
             draws.add(step)
             drawn.update(step.outputs)
     return draws
+
+
+def _seeds(steps: list[Step]) -> set[Key]:
+    """The values that lead to the seed of a stateless random op, such as Keras's dropout has."""
+    keys: set[Key] = set()
+    for step in reversed(steps):
+        if not keys.isdisjoint(step.outputs):
+            keys.update(step.inputs)
+        elif step.op.type.startswith("StatelessRandomGetKeyCounter"):
+            keys.add(step.inputs[0])
+    return keys
 
 
 def _written(steps: list[Step]) -> set[Key]:
