@@ -3,7 +3,7 @@
 import contextvars
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import tensorflow as tf
@@ -31,6 +31,7 @@ _enclosing: contextvars.ContextVar[frozenset[str] | None] = contextvars.ContextV
 class Options:
     keep: frozenset[str] = frozenset()  # op types
     recompute: Recompute = False
+    is_whole: bool = False  # a Keras model, which is taken not to be one layer of many
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,8 @@ def ported_function(fn: Callable[..., Any], options: Options) -> Callable[..., A
     def ported(*args: Any, **kwargs: Any) -> Any:
         # Inside another ported function the results stay complex64, which that one then rebuilds.
         enclosing = None if tf.executing_eagerly() else _enclosing.get()
-        own = Options(options.keep | (enclosing or frozenset()), options.recompute)
-        if enclosing is not None and own == Options(enclosing) and not holds_pair((args, kwargs)):
+        own = replace(options, keep=options.keep | (enclosing or frozenset()))
+        if own.keep == enclosing and not (own.recompute or holds_pair((args, kwargs))):
             return func_graphs.with_autograph(fn)(*args, **kwargs)
         token = _enclosing.set(own.keep)
         try:
@@ -74,7 +75,8 @@ def ported_function(fn: Callable[..., Any], options: Options) -> Callable[..., A
 
 def _build(options: Options, program: Program, inputs: list[Any], rounds: bool) -> list[Any]:
     if options.recompute:
-        walk: Walk = RecomputingWalk(options.keep, in_bfloat16=options.recompute == "bfloat16")
+        in_bfloat16 = options.recompute == "bfloat16"
+        walk: Walk = RecomputingWalk(options.keep, in_bfloat16, options.is_whole)
     else:
         walk = Walk(options.keep)
     with tf.name_scope(internals.MARK):

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -97,6 +98,7 @@ class PortedModel(PortedLayer):
 
 def ported_layer(layer: Any, options: Options) -> Any:
     """A model starts with the original's optimizer and loss, until either is compiled again."""
+    options = replace(options, is_whole=isinstance(layer, keras.Model))
     view = view_of(layer, options, _class_for(layer.__class__))
     state = {name: x for name, x in vars(layer).items() if name in type(view).__slots__}
     state |= {name: None for name in _STEP_FUNCTIONS if name in state}

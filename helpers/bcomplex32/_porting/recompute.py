@@ -18,16 +18,16 @@ from .walk import Walk
 
 
 class RecomputingWalk(Walk):
-    def __init__(self, keep: frozenset[str], in_bfloat16: bool) -> None:
+    def __init__(self, keep: frozenset[str], in_bfloat16: bool, is_whole: bool = False) -> None:
         super().__init__(keep)
-        self.in_bfloat16 = in_bfloat16
+        self.in_bfloat16, self.is_whole = in_bfloat16, is_whole
         self.stored: dict[Key, Value] = {}  # bfloat16 copies, which the backward pass reads
 
     def __call__(self, program: Program, inputs: Sequence[Any]) -> list[Value]:
         given = dict(zip(program.inputs, inputs, strict=True))
         self.values |= {key: as_value(value) for key, value in given.items()}
         self.stored = {key: Complex(*z) for key, z in given.items() if isinstance(z, Pair)}
-        for segment in segments_of(program, 0.5 if self.in_bfloat16 else 1):
+        for segment in segments_of(program, 0.5 if self.in_bfloat16 else 1, self.is_whole):
             self.build(segment.steps)
             if segment.repeated:
                 self._recompute(segment)

@@ -20,8 +20,8 @@ _FUSED_SHARE, _UNFUSED_SHARE = 0.25, 0.75
 # No gradient needs the results of these more than it needs their inputs.
 _FREE = ("Const", "ExpandDims", "Identity", "IdentityN", "Reshape", "Squeeze", "StopGradient")
 
-# Checkpoints must bring a loss's memory down to this share.
-_WORTH_A_LOSS = 0.8
+# Checkpoints must bring a whole model's memory down to this share.
+_WORTH_A_WHOLE = 0.8
 # Any other function may be one layer of many, and its checkpoints would add up over them all.
 _WORTH_A_LAYER = 0.5
 
@@ -35,9 +35,14 @@ class Segment(NamedTuple):
     checkpoints: Sequence[Key] = ()  # the large values that it leaves for later segments
 
 
-def segments_of(program: Program, stored_share: float = 1.0) -> list[Segment]:
-    """`stored_share` is the size of a checkpoint over that of its value."""
-    return [*_Division(program, stored_share).segments()]
+def segments_of(
+    program: Program, stored_share: float = 1.0, is_whole: bool = False
+) -> list[Segment]:
+    """`stored_share` is the size of a checkpoint over that of its value.
+
+    `is_whole` says that the program is all of a model, as one that returns a loss is anyway.
+    """
+    return [*_Division(program, stored_share, is_whole).segments()]
 
 
 def size_of(tensor: tf.Tensor) -> float:
@@ -48,8 +53,8 @@ def size_of(tensor: tf.Tensor) -> float:
 
 
 class _Division:
-    def __init__(self, program: Program, stored_share: float) -> None:
-        self.steps, self.stored_share = program.steps, stored_share
+    def __init__(self, program: Program, stored_share: float, is_whole: bool) -> None:
+        self.steps, self.stored_share, self.is_whole = program.steps, stored_share, is_whole
         self.tensors = {
             key: tensor
             for step in self.steps
@@ -76,11 +81,13 @@ class _Division:
 
     def _planned(self, start: int, end: int) -> Iterator[Segment]:
         costs = [self._cost(step, start) for step in self.steps[start:end]]
-        found, whole = plan(costs), sum(cost.held for cost in costs)
-        is_loss = end == len(self.steps) and self.output_size < whole / 100
-        is_worth = found.peak < whole * (_WORTH_A_LOSS if is_loss else _WORTH_A_LAYER)
+        found, total = plan(costs), sum(cost.held for cost in costs)
+        is_whole = self.is_whole or self.output_size <= total / 100
+        is_worth = found.peak < total * (_WORTH_A_WHOLE if is_whole else _WORTH_A_LAYER)
         for part in found.segments if is_worth else [range(end - start)]:
-            if is_loss and part.stop == end - start:  # the backward pass begins with it
+            if is_whole and start + part.stop == len(
+                self.steps
+            ):  # the backward pass begins with it
                 yield Segment(self.steps[start + part.start : end])
             else:
                 yield self._recomputed(start + part.start, start + part.stop)

@@ -149,6 +149,20 @@ def test_ported_layers_train_in_a_model_and_reload(tmp_path):
     np.testing.assert_array_equal(original.get_weights()[0], model.get_weights()[0])
 
 
+@pytest.mark.full
+def test_a_ported_model_in_another_reloads_and_exports(tmp_path):
+    inner = bc.port(made(functional), recompute=True)
+    z = keras.Input([8], dtype="complex64")
+    for model in keras.Model(z, inner(bc.port(Filter())(z))), keras.Sequential([z, inner]):
+        model.save(tmp_path / "model.keras")
+        assert_close(
+            keras.saving.load_model(tmp_path / "model.keras")(SIGNALS), model(SIGNALS), 120
+        )
+    inner.export(str(tmp_path / "exported"), verbose=False)
+    exported = tf.saved_model.load(tmp_path / "exported")
+    assert_close(exported.serve(SIGNALS), inner(SIGNALS), 120)
+
+
 @keras.saving.register_keras_serializable("tests")
 class PortedCall(keras.layers.Layer):
     @bc.port

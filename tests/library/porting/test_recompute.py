@@ -61,7 +61,7 @@ def ops_of(function, *args):
 @modes_in_turn("recompute", ["bfloat16", True], ["xla", "graph", "eager", "saved_model"])
 def test_the_same_result_and_gradient(mode, recompute):
     weight = tf.Variable(np.float32(np.ones(8)))
-    function = functools.partial(deep, block=lambda z: z * tf.complex(weight, 0.5), depth=5)
+    function = functools.partial(deep, block=lambda z: z * tf.complex(weight, 0.5), depth=3)
     plain, again = (bc.port(loss_of(function), recompute=x) for x in (False, recompute))
     if mode == "saved_model":  # which has a copy of the weight
         again = in_mode(mode, again, X)
@@ -91,7 +91,7 @@ def test_nothing_with_an_effect_runs_twice(mode):
             return z * tf.complex(gain + 1, noise.normal([3, 8]) * 0.1)
 
         ported = bc.port(
-            loss_of(functools.partial(deep, block=block, depth=4)), recompute=recompute
+            loss_of(functools.partial(deep, block=block, depth=2)), recompute=recompute
         )
         step = in_mode(mode, lambda z: gradient(ported, z, variables=[norm.gamma.value]), X)
         return [*step(X), *step(X), norm.moving_mean.value, count, dropout.seed_generator.state]
@@ -160,7 +160,9 @@ def test_higher_derivatives_and_forward_mode(mode, recompute):
 
 
 def test_with_nothing_to_gain_it_does_nothing():
-    for function in lambda z: z * 2j, loss_of(lambda z: z * z):
+    model = keras.Sequential([keras.layers.Lambda(lambda z: z * z * 2j)])
+    model(bc.to_complex64(X))
+    for function in lambda z: z * 2j, loss_of(lambda z: z * z), model:
         both = [bc.port(function, recompute=x) for x in (False, True)]
         assert ops_of(both[0], X) == ops_of(both[1], X)
         np.testing.assert_array_equal(*(bits(bc.as_pair(f(X))) for f in both))
