@@ -12,7 +12,6 @@ class Operation(NamedTuple):
     function: Callable[..., Any]
     arguments: tuple[Kind, ...]
     result: Kind
-    operator: str = ""
 
     @property
     def name(self) -> str:
@@ -25,18 +24,18 @@ _TWO: tuple[Kind, ...] = ("pair", "pair")
 OPERATIONS = {
     operation.name: operation
     for operation in (
-        Operation(ops.add, _TWO, "pair", "a + b"),
-        Operation(ops.subtract, _TWO, "pair", "a - b"),
-        Operation(ops.multiply, _TWO, "pair", "a * b"),
-        Operation(ops.divide, _TWO, "pair", "a / b"),
-        Operation(ops.pow, _TWO, "pair", "a ** b"),
-        Operation(ops.negative, _ONE, "pair", "-a"),
+        Operation(ops.add, _TWO, "pair"),
+        Operation(ops.subtract, _TWO, "pair"),
+        Operation(ops.multiply, _TWO, "pair"),
+        Operation(ops.divide, _TWO, "pair"),
+        Operation(ops.pow, _TWO, "pair"),
+        Operation(ops.negative, _ONE, "pair"),
         Operation(ops.conj, _ONE, "pair"),
         Operation(ops.reciprocal, _ONE, "pair"),
         Operation(ops.sign, _ONE, "pair"),
         Operation(ops.real, _ONE, "real"),
         Operation(ops.imag, _ONE, "real"),
-        Operation(ops.abs, _ONE, "real", "abs(a)"),
+        Operation(ops.abs, _ONE, "real"),
         Operation(ops.abs2, _ONE, "real"),
         Operation(ops.angle, _ONE, "real"),
         Operation(ops.exp, _ONE, "pair"),
@@ -48,8 +47,8 @@ OPERATIONS = {
         Operation(ops.rsqrt, _ONE, "pair"),
         Operation(ops.polar, ("real", "real"), "pair"),
         Operation(ops.where, ("bool", "pair", "pair"), "pair"),
-        Operation(ops.equal, _TWO, "bool", "a == b"),
-        Operation(ops.not_equal, _TWO, "bool", "a != b"),
+        Operation(ops.equal, _TWO, "bool"),
+        Operation(ops.not_equal, _TWO, "bool"),
     )
 }
 UNARY = [name for name, operation in OPERATIONS.items() if operation.arguments == _ONE]

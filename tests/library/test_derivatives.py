@@ -7,11 +7,12 @@ import tensorflow as tf
 import bcomplex32 as bc
 from bcomplex32._core import compiled
 from bcomplex32.evidence.numerics.accuracy import error_of_larger
-from bcomplex32.evidence.numerics.derivatives import DERIVATIVES, pull_back
+from bcomplex32.evidence.numerics.derivatives import GRADIENTS, pull_back
 from bcomplex32.evidence.numerics.reference import REFERENCES, from_bits, join
 from bcomplex32.evidence.numerics.samples import extreme_exponents, random_bits, standard_normal
 from bcomplex32.table import DIFFERENTIABLE, OPERATIONS
 from modes import in_mode, modes_in_turn, run, values
+from second_derivatives import SECOND
 
 COUNT = 2**12
 
@@ -95,19 +96,18 @@ def tangent(first, h, j, operands, result):
 
 def check_both_orders(name, outcome, operands, g, directions):
     first, second = outcome
-    rule = DERIVATIVES[name]
     with np.errstate(all="ignore"):
         for j, h in enumerate(directions):
-            assert_within_an_ulp(first[j], rule.first(g, *operands)[j], f"first {j}")
+            assert_within_an_ulp(first[j], GRADIENTS[name](g, *operands)[j], f"first {j}")
             by_operand, by_incoming = second[j]
-            for k, truth in enumerate(rule.second(g, h, j, *operands)):
+            for k, truth in enumerate(SECOND[name](g, h, j, *operands)):
                 assert_within_an_ulp(by_operand[k], truth, f"second {j} by {k}")
-            truth = tangent(rule.first, h, j, operands, OPERATIONS[name].result)
+            truth = tangent(GRADIENTS[name], h, j, operands, OPERATIONS[name].result)
             assert_within_an_ulp(by_incoming, truth, f"second {j} by the incoming gradient")
 
 
 def test_every_differentiable_operation_has_a_reference():
-    assert set(DERIVATIVES) == set(DIFFERENTIABLE)
+    assert set(GRADIENTS) == set(SECOND) == set(DIFFERENTIABLE)
 
 
 @modes_in_turn("name", DIFFERENTIABLE)
@@ -132,7 +132,7 @@ def test_both_orders_of_large_eager_calls(name, monkeypatch):
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_reference_agrees_with_finite_differences(name):
-    rng, operation, rule = np.random.default_rng(12), OPERATIONS[name], DERIVATIVES[name]
+    rng, operation = np.random.default_rng(12), OPERATIONS[name]
 
     def draw(kind):
         x, y = rng.uniform(0.3, 1.2, (2, 8))
@@ -153,8 +153,8 @@ def test_reference_agrees_with_finite_differences(name):
 
     for j, place in enumerate(places):
         expected = gradient(lambda *z: np.conj(g) * REFERENCES[name].double(*z), place)
-        np.testing.assert_allclose(rule.first(g, *operands)[j], expected, atol=1e-6)
+        np.testing.assert_allclose(GRADIENTS[name](g, *operands)[j], expected, atol=1e-6)
         h = draw(operation.arguments[place])
         for k, other in enumerate(places):
-            expected = gradient(lambda *z, h=h, j=j: np.conj(h) * rule.first(g, *z)[j], other)
-            np.testing.assert_allclose(rule.second(g, h, j, *operands)[k], expected, atol=1e-6)
+            expected = gradient(lambda *z, h=h, j=j: np.conj(h) * GRADIENTS[name](g, *z)[j], other)
+            np.testing.assert_allclose(SECOND[name](g, h, j, *operands)[k], expected, atol=1e-6)

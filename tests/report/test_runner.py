@@ -152,15 +152,3 @@ def test_combining_reports(cli, tmp_path, environment):
     assert "two reports hold" in cli("combine", parts[0], parts[0], "--out", out).stderr
     shutil.rmtree(parts[0])
     assert "holds no report" in cli("combine", *parts, "--out", out).stderr
-
-
-def test_a_kernel_launched_early_has_its_imports_folder_and_variables(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    found = "('tabnanny' in sys.modules, os.getcwd(), os.environ['GIVEN'])"
-    source = f"import os, sys; assert {found} == {(True, str(tmp_path), 'yes')!r}"
-    notebook = make_notebook(tmp_path, "01_any", source, answer("a"))
-    with kernel.Kernel({"GIVEN": "yes"}) as early:
-        monkeypatch.chdir(tmp_path.parent)
-        early.launch(["tabnanny"])
-        assert kernel.execute(notebook, {}, early)[1] is None
-        assert not early.has_kernel

@@ -1,18 +1,15 @@
 """One op of the traced graph, as a rule sees it."""
 
-import sysconfig
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 import tensorflow as tf
 
+from .._core.frames import rank
 from . import func_graphs
 from .planes import Value
-
-_FRAMEWORKS = {"tensorflow", "keras", "_porting"}
 
 
 class PortError(TypeError):
@@ -66,14 +63,8 @@ class Node:
 
 def source_of(op: tf.Operation) -> str:
     """`file.py:LINE` of a traced or a rebuilt op: the user's innermost frame, or a package's."""
-
-    def rank(frame: Any) -> int:
-        path = Path(frame.filename)
-        if {"site-packages", "dist-packages", "_porting"} & set(path.parts):
-            return int(not _FRAMEWORKS & set(path.parts))
-        return 0 if path.is_relative_to(sysconfig.get_path("stdlib")) else 2
-
-    frame = max(reversed(func_graphs.stack_of(op) or []), key=rank, default=None)
+    frames = reversed(func_graphs.stack_of(op) or [])
+    frame = max(frames, key=lambda frame: rank(frame.filename), default=None)
     return f"{frame.filename}:{frame.lineno}" if frame else f"the node {op.name}"
 
 

@@ -5,29 +5,19 @@ import linecache
 import os
 import re
 import sys
-import sysconfig
 import traceback
 import types
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..._core.frames import rank
 from ..quiet import without_colour
 from ..records import RequestError
 
 _AUDIT = Path(__file__).parent
 EXAMPLES = _AUDIT.parents[1] / "examples"
 
-_LIBRARIES = (_AUDIT.parents[1], Path(sysconfig.get_path("stdlib")))
-# By name, because a SavedModel's paths may be another machine's.
-_FRAMEWORKS = (
-    "/tensorflow/python/",
-    "/tensorflow/core/",
-    "/keras/src/",
-    "/helpers/bcomplex32/",
-    "__autograph_gen",
-)
-_INSTALLED = ("/site-packages/", "/dist-packages/")
 _QUOTED_FRAME = re.compile(r'File "(.+)", line (\d+).*')
 
 Frame = tuple[str, int]
@@ -128,15 +118,7 @@ def _is_audit(file: str) -> bool:
 
 
 def _rank(file: str) -> int:
-    """2 for the user's own file, 1 for another's installed package, 0 for ours and TensorFlow's."""
-    path, posix = Path(file), file.replace("\\", "/")
-    if path.parent == EXAMPLES:
-        return 2
-    if file.startswith("<frozen") or any(mark in posix for mark in _FRAMEWORKS):
-        return 0
-    if any(mark in posix for mark in _INSTALLED):
-        return int("-packages/bcomplex32/" not in posix)
-    return 0 if any(map(path.is_relative_to, _LIBRARIES)) else 2
+    return 2 if Path(file).parent == EXAMPLES else rank(file)
 
 
 def _module_of(value: Any) -> str | None:

@@ -7,8 +7,6 @@ from typing import NamedTuple
 import matplotlib
 import numpy as np
 
-from ..numerics.distance import relative_error as relative_error  # notebooks take it from here
-
 SLICE_SIZE = 256
 NOISE = 0.01  # in each part of each sample, where the brightest pixel is 1
 

@@ -9,11 +9,12 @@ import tensorflow as tf
 import bcomplex32 as bc
 
 from ..modes import compiled
+from ..numerics.distance import relative_error
 from ..product.graphs import HLO_STAGES
-from ..product.scans import count_hlo_types, scan_graphdef, strip_hlo_metadata
+from ..product.scans import count_hlo_types, scan_graphdef
 from ..records import Check, judge
 from ..speed.memory import bytes_of
-from .mri import Scans, relative_error
+from .mri import Scans
 
 BATCH = 4
 ALLOWED_EXCESS = 0.05  # of the pair run's error over the complex64 run's
@@ -117,6 +118,6 @@ def _complex_in_step(trained: Trained) -> dict[str, int]:
     found = {"graphdef": len(scan_graphdef(graph.as_graph_def()))}
     hlo = step.experimental_get_compiler_ir(trained.batch)
     for stage in HLO_STAGES:
-        types = count_hlo_types(strip_hlo_metadata(hlo(stage=stage)))
+        types = count_hlo_types(hlo(stage=stage))
         found[stage] = types["c64"] + types["c128"]
     return found

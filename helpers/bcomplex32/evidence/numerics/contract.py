@@ -18,7 +18,7 @@ from ..setup.devices import CPU, Device
 from ..setup.workload import Workload
 from . import accuracy
 from .accuracy import to_bits, to_pairs
-from .derivatives import DERIVATIVES, pull_back
+from .derivatives import GRADIENTS, pull_back
 from .reference import from_bits
 from .samples import random_bits, special_grid, standard_normal
 from .twins import array_twin, complex64_twin, through_complex64
@@ -102,7 +102,7 @@ def gradient_errors(name: str, workload: Workload, seed: int) -> dict[str, np.nd
     operands = [draw(kind, name != "pow") for kind in operation.arguments]
     incoming = draw(operation.result, False)
     with np.errstate(all="ignore"):
-        truths = DERIVATIVES[name].first(*map(_exact, [incoming, *operands]))
+        truths = GRADIENTS[name](*map(_exact, [incoming, *operands]))
 
     def gradients(function: Callable[..., Any]) -> Callable[..., Any]:
         return lambda g, *args: pull_back(function, args, g)

@@ -2,60 +2,46 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from ..._porting.func_graphs import function_graph
+from ..._porting.program import CALLS
+
 _PASS_THROUGH = ("Identity", "IdentityN", "PreventGradient", "StopGradient")
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
 def graph_digest(concrete: Any) -> str:
     """Covers each op that a concrete function's results depend on: type, attributes and inputs."""
-    definition = concrete.graph.as_graph_def()
-    library = {function.signature.name: function for function in definition.library.function}
+    arguments = [_hash(place, x.dtype.name) for place, x in enumerate(concrete.inputs)]
+    return _hash(_results(concrete.graph, arguments))[:16]
 
-    def results_of(name: str, arguments: Sequence[str]) -> list[str]:
-        function = library[name]
-        given = dict(zip((a.name for a in function.signature.input_arg), arguments, strict=True))
-        digest = digests_in(function.node_def, given)
-        return [digest(function.ret[result.name]) for result in function.signature.output_arg]
 
-    def digests_in(body: Any, given: dict[str, str]) -> Callable[[str], str]:
-        nodes = {node.name: node for node in body}
+def _results(graph: Any, arguments: Sequence[str]) -> list[str]:
+    given = dict(zip((x.op for x in graph.inputs), arguments, strict=True))
 
-        @functools.cache
-        def digest(tensor: str) -> str:
-            # A tensor is written `node`, `node:index` or, in a function, `node:output:index`.
-            name, *place = tensor.split(":")
-            if name in given:
-                return given[name]
-            node, index = nodes[name], int(place[-1]) if place else 0
-            if place[1:]:
-                outputs = concrete.graph.op_def_for_type(node.op).output_arg
-                index += [output.name for output in outputs].index(place[0])
-            sources = [source for source in node.input if not source.startswith("^")]
-            if node.op in _PASS_THROUGH:
-                return digest(sources[index])
-            inputs = [digest(source) for source in sources]
-            if node.op in _CALLS:
-                return results_of(node.attr["f"].func.name, inputs)[index]
-            settings = [
-                results_of(value.func.name, inputs[1:])[index]  # a branch, which gets no condition
-                if value.HasField("func")
-                else _setting(value)
-                for key, value in sorted(node.attr.items())
-                if not key.startswith("_")
-            ]
-            return _hash(node.op, index, inputs, settings)
+    @functools.cache
+    def digest(op: tf.Operation, index: int) -> str:
+        if op in given:
+            return given[op]
+        if op.type in _PASS_THROUGH:
+            return digest(op.inputs[index].op, op.inputs[index].value_index)
+        inputs = [digest(x.op, x.value_index) for x in op.inputs]
+        if op.type in CALLS:
+            return _results(function_graph(op, op.get_attr("f")), inputs)[index]
+        settings = [
+            _results(function_graph(op, value.func), inputs[1:])[index]  # a branch has no condition
+            if value.HasField("func")
+            else _setting(value)
+            for key, value in sorted(op.node_def.attr.items())
+            if not key.startswith("_")
+        ]
+        return _hash(op.type, index, inputs, settings)
 
-        return digest
-
-    arguments = {x.op.name: _hash(n, x.dtype.name) for n, x in enumerate(concrete.inputs)}
-    digest = digests_in(definition.node, arguments)
-    return _hash([digest(output.name) for output in concrete.outputs])[:16]
+    return [digest(x.op, x.value_index) for x in graph.outputs]
 
 
 def _setting(value: Any) -> bytes:

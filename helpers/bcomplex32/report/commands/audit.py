@@ -4,18 +4,20 @@ import argparse
 import contextlib
 import io
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from ...evidence.audit import Audit, UserCodeError
-from ...evidence.records import Check, RequestError
+from ...evidence.records import RequestError
 from ...evidence.setup.devices import select_device
 from ...evidence.setup.environment import describe_environment, require_tensorflow
 from ..audit import CHECKS_FILE, run_audit
 from ..parameters import Parameters
-from ..site.kernel import Kernel, find_notebooks
+from ..site.kernel import find_notebooks
 from ..site.publish import require_room
 from ..site.runner import report_files, write_report
 from .arguments import parameters_from
@@ -39,17 +41,15 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     notebooks = find_notebooks(["08"])
     files = report_files(notebooks, environment)
     require_room(out, files)
-    with tempfile.TemporaryDirectory() as scratch:
+    result = _audit_aloud(parameters, own)
+    print("Writing the page ...", file=sys.stderr, flush=True)
+    # The runner would repeat the verdict as if the notebook had broken.
+    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stderr(io.StringIO()):
         done = Path(scratch, "checks.json")
-        with Kernel({CHECKS_FILE: str(done)}) as kernel:
-            result = _audit_aloud(parameters, own, kernel)
-            checks = [check.as_json() for check in result.checks.values()]
-            done.write_text(json.dumps([result.subject, checks]), encoding="utf-8")
-            print("Writing the page ...", file=sys.stderr, flush=True)
-            # The runner would repeat the verdict as if the notebook had broken.
-            with contextlib.redirect_stderr(io.StringIO()):
-                given = parameters.as_json() | own
-                evidence = write_report(notebooks, given, environment, out, kernel)
+        checks = [check.as_json() for check in result.checks.values()]
+        done.write_text(json.dumps([result.subject, checks]), encoding="utf-8")
+        with mock.patch.dict(os.environ, {CHECKS_FILE: str(done)}):
+            evidence = write_report(notebooks, parameters.as_json() | own, environment, out)
     page = out / next(name for name in files if name.endswith("08_audit.html"))
     answer = result.answer()
     print(f"{answer.verdict if answer else result.status}: open {page}", file=sys.stderr)
@@ -59,17 +59,16 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     return record
 
 
-def _audit_aloud(parameters: Parameters, own: dict[str, Any], kernel: Kernel) -> Audit:
-    """Prints the verdict or the user's traceback. The page's kernel loads TensorFlow meanwhile."""
-
-    def launch_after_timing(check: Check) -> None:
-        if check.name != "audit_inputs":
-            kernel.launch(["bcomplex32.report.audit_views.charts", "bcomplex32.report.audit"])
-
+def _audit_aloud(parameters: Parameters, own: dict[str, Any]) -> Audit:
+    """Prints the verdict or the user's traceback."""
     try:
-        # The user's code must not print into the line of JSON, or leave us in another folder.
-        with contextlib.redirect_stdout(sys.stderr), contextlib.chdir("."):
-            result = run_audit(parameters, **own, on_check=launch_after_timing)
+        # The user's code must not print into the line of JSON, or change our folder and variables.
+        with (
+            contextlib.redirect_stdout(sys.stderr),
+            contextlib.chdir("."),
+            mock.patch.dict(os.environ),
+        ):
+            result = run_audit(parameters, **own)
     except UserCodeError as error:
         print(*error.__notes__, sep="\n", file=sys.stderr)
         raise

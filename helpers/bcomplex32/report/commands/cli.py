@@ -16,14 +16,14 @@ from typing import TextIO
 
 from ...evidence.exhaustion import exhausted
 from ...evidence.records import RequestError, stamped, to_json
-from ..site.publish import STOPS
+from ..site.publish import stops_handled_by
 from .arguments import build_parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 0 if all checks hold, 1 if one does not, and 2 if the request could not be run."""
     try:
-        with _stops_as_interrupts():
+        with stops_handled_by(signal.default_int_handler):  # which lets a run tidy up
             options = build_parser().parse_args(arguments)
             with _native_log_hidden():
                 record = importlib.import_module(f".{options.command}", __package__).run(options)
@@ -60,16 +60,6 @@ def _write(stream: TextIO, line: str) -> OSError | None:
             os.dup2(nowhere.fileno(), stream.fileno())
         return error
     return None
-
-
-@contextlib.contextmanager
-def _stops_as_interrupts() -> Iterator[None]:
-    """Lets a run tidy up. A signal that is ignored, as under `nohup`, stays so."""
-    with contextlib.ExitStack() as stack:
-        for stop in STOPS:
-            if signal.getsignal(stop) is not signal.SIG_IGN:
-                stack.callback(signal.signal, stop, signal.signal(stop, signal.default_int_handler))
-        yield
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """Finds the notebooks and executes one with papermill, in this very interpreter's environment."""
 
 import logging
-import os
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -27,27 +26,14 @@ _START_SECONDS = 600  # a kernel answers only after its imports, which a network
 
 
 class Kernel(AsyncKernelManager):
-    """Serves one notebook, and dies at the end of its `with` block.
+    """Serves one notebook, and lives as long as its `with` block."""
 
-    Its folder and environment are those of the moment it was made, plus `variables`.
-    """
-
-    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
+    def __init__(self) -> None:
         # No installed kernelspec: the one named python3 may hold another TensorFlow.
         super().__init__(
             kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[])
         )
-        self._place = {"cwd": os.getcwd(), "env": {**os.environ, **(variables or {})}}
         self._clients: list[Any] = []
-
-    def launch(self, imports: Sequence[str] = ()) -> None:
-        """Starts the process, unless it runs already. It loads `imports` in the background."""
-        if not self.has_kernel:
-            options = [*_OPTIONS, *(f"--IPKernelApp.exec_lines=__import__({m!r})" for m in imports)]
-            # Python's errors arrive in the cells. What is left here is TensorFlow's C++ log.
-            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-            run_sync(self.start_kernel)(extra_arguments=options, **self._place, **quiet)
-            self._process = self.provisioner.process  # type: ignore[union-attr]
 
     def was_killed(self) -> bool:
         """Whether the process ended as one does that is out of memory, by SIGKILL or SIGABRT."""
@@ -59,6 +45,10 @@ class Kernel(AsyncKernelManager):
         return self._clients[-1]
 
     def __enter__(self) -> "Kernel":
+        # Python's errors arrive in the cells. What is left here is TensorFlow's C++ log.
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        run_sync(self.start_kernel)(extra_arguments=[*_OPTIONS], **quiet)
+        self._process = self.provisioner.process  # type: ignore[union-attr]
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -78,9 +68,7 @@ def find_notebooks(numbers: Sequence[str] = ()) -> list[Path]:
     return [path for number, path in found.items() if number in wanted or not wanted]
 
 
-def execute(
-    path: Path, parameters: Mapping[str, Any], kernel: Kernel | None = None
-) -> tuple[nbformat.NotebookNode, str | None]:
+def execute(path: Path, parameters: Mapping[str, Any]) -> tuple[nbformat.NotebookNode, str | None]:
     """The executed notebook, as far as it got, and why it failed if it did.
 
     Raises RequestError if the machine stopped it, which says nothing about its checks.
@@ -92,11 +80,10 @@ def execute(
         cell.outputs, cell.execution_count = [], None
     died = None
     # papermill reads braces in a path as a template, so it gets none of the user's paths.
-    with working_folder() as scratch, kernel or Kernel() as manager:
+    with working_folder() as scratch, Kernel() as manager:
         source, executed = scratch / "source.ipynb", scratch / "executed.ipynb"
         nbformat.write(notebook, source)
         refuse_unknown(parameters, papermill.inspect_notebook(source))
-        manager.launch()
         try:
             papermill.execute_notebook(
                 source,

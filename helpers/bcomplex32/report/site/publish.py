@@ -7,6 +7,7 @@ import signal
 import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 from ...evidence.records import SCHEMA_VERSION, RequestError
 from .scratch import working_folder
@@ -14,7 +15,7 @@ from .scratch import working_folder
 # The digests of what we wrote. A file that the user has since edited is no longer ours.
 MANIFEST = ".bcomplex32-files.json"
 # The requests to stop. A closed terminal sends SIGHUP, which Windows lacks.
-STOPS = [stop for stop in signal.Signals if stop.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+_STOPS = [stop for stop in signal.Signals if stop.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 @contextlib.contextmanager
@@ -24,7 +25,7 @@ def staging(out: Path, names: Collection[str]) -> Iterator[Path]:
     with working_folder(out) as stage:
         yield stage
         require_room(out, names)  # minutes have passed
-        with _uninterrupted():
+        with stops_handled_by(signal.SIG_IGN):
             _move_in(stage, out, names)
 
 
@@ -94,11 +95,10 @@ def _digest(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ignores requests to stop for the moment that the move takes."""
-    handlers = {stop: signal.signal(stop, signal.SIG_IGN) for stop in STOPS}
-    try:
+def stops_handled_by(handler: Any) -> Iterator[None]:
+    """A request to stop that is ignored, as under `nohup`, stays so."""
+    with contextlib.ExitStack() as stack:
+        for stop in _STOPS:
+            if signal.getsignal(stop) is not signal.SIG_IGN:
+                stack.callback(signal.signal, stop, signal.signal(stop, handler))
         yield
-    finally:
-        for stop, handler in handlers.items():
-            signal.signal(stop, handler)

@@ -29,11 +29,7 @@ _NAME = re.compile(r"\w[\w. -]*")  # of a folder or a page, and so never a path
 
 
 def write_report(
-    notebooks: Sequence[Path],
-    parameters: Mapping[str, Any],
-    environment: dict[str, Any],
-    out: Path,
-    first_kernel: kernel.Kernel | None = None,
+    notebooks: Sequence[Path], parameters: Mapping[str, Any], environment: dict[str, Any], out: Path
 ) -> dict[str, Any]:
     """Runs each notebook, whatever became of the one before. Returns `evidence.json`'s contents."""
     folder = _folder(environment)
@@ -42,11 +38,10 @@ def write_report(
         for number, path in enumerate(notebooks, start=1):
             _progress(f"[{number}/{len(notebooks)}] {folder} {path.stem} ... ", end="")
             try:
-                notebook, entry, emitted = _run_notebook(path, parameters, first_kernel)
+                notebook, entry, emitted = _run_notebook(path, parameters)
             except BaseException:
                 _progress("stopped")  # the reason gets a line of its own
                 raise
-            first_kernel = None
             _progress(f"{entry['status']} ({entry['seconds']:.0f} s)")
             if entry["error"]:
                 _progress(f"      {entry['error'][:300]}")
@@ -120,10 +115,10 @@ def _run_files(folder: str, names: list[str]) -> list[str]:
 
 
 def _run_notebook(
-    path: Path, parameters: Mapping[str, Any], ready: kernel.Kernel | None
+    path: Path, parameters: Mapping[str, Any]
 ) -> tuple[nbformat.NotebookNode, dict[str, Any], list[Check]]:
     started = time.monotonic()
-    notebook, error = kernel.execute(path, parameters, ready)
+    notebook, error = kernel.execute(path, parameters)
     checks = [Check(**check) for record in cells.records_of(notebook) for check in record["checks"]]
     status = verdict(check.status for check in checks)
     if error and not error.startswith(cells.Inconclusive.__name__):
