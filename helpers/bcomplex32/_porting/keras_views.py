@@ -36,6 +36,11 @@ class PortedLayer(View):
         """By tracing, since a layer's `compute_output_shape` does not say what is complex."""
         return keras.Operation.compute_output_spec(self, *args, **kwargs)
 
+    def __reduce__(self) -> Any:
+        """Keras pickles a .keras file, and names a method of the class, which has no module."""
+        load, arguments = super().__reduce__()[:2]
+        return getattr(keras.Layer, load.__name__), arguments  # type: ignore[union-attr]
+
     def get_config(self) -> dict[str, Any]:
         original, options = (
             keras.saving.serialize_keras_object(self.porting.original),

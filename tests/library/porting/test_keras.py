@@ -1,6 +1,7 @@
 """A ported layer, model or module is one, and behaves as its original."""
 
 import copy
+import pickle
 import subprocess
 import sys
 
@@ -211,6 +212,7 @@ def test_a_compiled_model_is_ported_ready_to_fit_and_summarise():
 def test_a_saved_port_reloads_in_a_new_process(tmp_path):
     model = keras.Sequential([keras.Input([8], dtype="complex64"), keras.layers.Reshape([2, 4])])
     bc.port(model, keep="fft", recompute="bfloat16").save(tmp_path / "model.keras")
+    assert isinstance(pickle.loads(pickle.dumps(bc.port(model)))(PAIRS), bc.Pair)
     code = """if True:
         import sys, bcomplex32 as bc, keras
         model = keras.saving.load_model(sys.argv[1])
