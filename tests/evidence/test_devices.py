@@ -1,6 +1,8 @@
 """Placement, tested on logical devices, and every reason that a GPU can be refused."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 import tensorflow as tf
@@ -135,3 +137,19 @@ def test_every_check_passes_on_the_gpu(workload):
     assert {check.status for check in checks.values()} == {"passed"}
     assert checks["gpu"].details["peak_bytes_used"] > 0
     assert set(checks["xla"].details["output_devices"].values()) == {"GPU:0"}
+
+
+@pytest.mark.full
+def test_xla_does_not_hang_on_several_ffts_at_once():
+    code = """if True:
+        import tensorflow as tf
+        from bcomplex32.evidence.setup.devices import select_device
+        select_device("cpu")
+        x = tf.complex(tf.random.normal([512, 1024]), 0.0)
+        transforms = lambda x: [tf.signal.ifft(tf.signal.fft(x * n) * x) for n in range(2, 10)]
+        compiled = tf.function(transforms, jit_compile=True, autograph=False)
+        for _ in range(20):
+            compiled(x)
+    """
+    variables = {k: v for k, v in os.environ.items() if k != "TF_NUM_INTRAOP_THREADS"}
+    assert subprocess.run([sys.executable, "-c", code], env=variables, timeout=300).returncode == 0

@@ -14,6 +14,8 @@ from . import cuda
 
 # Without it, XLA on a GPU drops a plain cast to bf16 that a cast to float32 follows.
 KEEP_ROUNDING_FLAG = "--xla_allow_excess_precision=false"
+# On a CPU, TensorFlow 2.22's XLA hangs once each of its threads is in an FFT and waits for help.
+_FEWEST_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,11 @@ CPU = Device("cpu", "CPU:0")
 
 def select_device(requested: str) -> Device:
     """Prepares this process for `auto`, `cpu` or `gpu`. Call it before the first operation."""
+    if (
+        not tf.__version__.startswith(("2.20.", "2.21."))
+        and (os.cpu_count() or 1) < _FEWEST_THREADS
+    ):
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(_FEWEST_THREADS))
     if requested == "cpu":
         _hide_gpus()
     else:
