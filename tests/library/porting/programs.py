@@ -1,7 +1,7 @@
 """Makes small `complex64` programs from a seed, with the state and the closures of real ones.
 
-A program is a chain of steps from a complex `[3, 8]` tensor to another. Each step is smooth and keeps
-its values near 1, so that float32's errors stay small and a mistake shows.
+A program is a chain of steps from a complex `[3, 8]` tensor to another. Each step is smooth and
+keeps its values near 1, so that float32's errors stay small and a mistake shows.
 """
 
 import functools
