@@ -101,7 +101,8 @@ def test_the_cases_hold_every_op_of_the_table():
     found = {name: complex_ops(case) for name, case in CASES.items()}
     assert [name for name in CASES if name.split()[0] not in found[name]] == []
     compiled = complex_ops(CASES["OptionalFromValue"], "xla")  # has FakeParam in its place
-    assert set(RULE_OF) - compiled.union(*found.values()) == set()
+    without_value = {"AsString", "StringFormat"}  # test_state.py reads their text
+    assert set(RULE_OF) - compiled.union(*found.values()) == without_value
 
 
 OTHER_MODES = [pytest.param(m, marks=pytest.mark.full) for m in ("eager", "xla", "saved_model")]
