@@ -15,7 +15,7 @@ MODULES = sorted(HELPERS.glob("bcomplex32/**/*.py"))
 LAYERS = [
     {"pair"},
     {"_core"},
-    {"_elementwise", "_linear", "_porting", "_files"},
+    {"_elementwise", "_linear", "_porting", "_exporting", "_files"},
     {"__init__", "_patches", "_protocols", "table", "refusals"},
     {"evidence", "examples"},
     {"report"},

@@ -51,6 +51,7 @@ from ._elementwise.operations import (
     tanh,
     where,
 )
+from ._exporting.export import export
 from ._files.storage import load, save
 from ._linear.contractions import einsum, matmul, vdot
 from ._linear.fourier import fft, fft2, ifft, ifft2, irfft, rfft
@@ -75,6 +76,7 @@ __all__ = [
     "einsum",
     "equal",
     "exp",
+    "export",
     "fft",
     "fft2",
     "from_interleaved",

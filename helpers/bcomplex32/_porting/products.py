@@ -61,6 +61,11 @@ def sparse_product(node: Node, at: tf.Tensor, a: Complex, shape: tf.Tensor, b: C
     return algebra.product(a, b, lambda p, q: node.copy(at, p, shape, q)[0])
 
 
+def labels_of(term: str, shape: tf.TensorShape) -> Labels:
+    front, _, back = term.partition("...")
+    return [*front, *range(len(front + back) - shape.rank, 0), *back]
+
+
 def _labels_if_tiny(node: Node) -> list[Labels] | None:
     """Those of the operands and the result, if the op multiplies a batch of tiny matrices."""
     shapes = [tensor.shape for tensor in (*node.op.inputs, *node.op.outputs)]
@@ -71,10 +76,7 @@ def _labels_if_tiny(node: Node) -> list[Labels] | None:
     else:
         terms = ["...ji" if node["adj_x"] else "...ij", "...kj" if node["adj_y"] else "...jk"]
         terms.append("...ik")
-    labels = []
-    for term, shape in zip(terms, shapes, strict=True):
-        front, _, back = term.partition("...")
-        labels.append([*front, *range(len(front + back) - shape.rank, 0), *back])
+    labels = [*map(labels_of, terms, shapes)]
     batch = set.intersection(*map(set, labels))
     lengths = dict(zip(labels[0] + labels[1], [*shapes[0], *shapes[1]], strict=True))
     work = math.prod(n or math.inf for label, n in lengths.items() if label not in batch)

@@ -148,7 +148,13 @@ def _swapped(function: Callable[[Complex], Complex]) -> Rule:
 
 def _gradient(slope: Callable[[Complex], Complex]) -> Rule:
     """An op that a tape inside the function makes. `slope` is the derivative, from the result."""
-    return lambda _, result, incoming: incoming * slope(result).conj()
+
+    def rule(_: Node, result: Complex, incoming: Complex) -> Complex:
+        x, y = factor = slope(result).tensors()
+        unused_pole = incoming.at_origin() & ~(tf.math.is_finite(x) & tf.math.is_finite(y))
+        return incoming * where(unused_pole, 0.0, factor).conj()
+
+    return rule
 
 
 def _named(names: str, rule: Rule) -> dict[str, Rule]:

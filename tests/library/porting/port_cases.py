@@ -110,10 +110,15 @@ def real_inverse(a, b):
     )
 
 
+def signs(z):
+    """Depends on `z`, but has no gradient."""
+    return tf.stop_gradient(tf.complex(tf.sign(real(z)), tf.sign(tf.math.imag(z))))
+
+
 def shuffled(shuffle):
     """Whatever the order, the sum of squares is the same if the planes stay together."""
     return lambda a, b: (
-        b * tf.reduce_sum(shuffle(tf.constant([1 + 2j, 3j, 5, 2 - 7j], a.dtype)) ** 2)
+        b * tf.reduce_sum(shuffle(signs(a)[0] + [1, 3j, 5]) ** 2)
     )
 
 
@@ -167,7 +172,7 @@ CASES = {
     "RaggedGather": lambda a, b: tf.gather(ragged(a), [2, 0]).values,
     "RaggedTensorToTensor": lambda a, b: ragged(a).to_tensor(1j),
     "SparseConcat": lambda a, b: (
-        b[0] * tf.sparse.concat(1, [sparse(tf.eye(3, dtype=a.dtype) + 1j)] * 2).values[:3]
+        b[0] * tf.sparse.concat(1, [sparse(signs(a))] * 2).values[:3]
     ),
     "SparseReduceSum": lambda a, b: tf.sparse.reduce_sum(sparse(a), 0),
     "SparseReorder": lambda a, b: tf.sparse.reorder(tf.SparseTensor(AT, a[0], [3, 3])).values,
@@ -195,6 +200,7 @@ CASES = {
     "RFFTND": real_transform,
     "IRFFTND": real_inverse,
     "LogMatrixDeterminant": lambda a, b: tuple(tf.linalg.slogdet(cube(a, b * MASK))),
+    "MatrixDeterminant": lambda a, b: tf.linalg.det(a),
     "MatrixDeterminant unsized": lambda a, b: tf.linalg.det(unsized(a)),
     "Cumsum": lambda a, b: tf.cumsum(a, 1, exclusive=True, reverse=True),
     "DepthToSpace": lambda a, b: tf.nn.depth_to_space(tf.reshape(image(a), [1, 1, 2, 4]), 2),

@@ -59,6 +59,18 @@ def build_parser() -> argparse.ArgumentParser:
     )
     benchmark.add_argument("--out", type=Path, metavar="FILE", help="also write the record here")
 
+    export = add(
+        "export", "write a function as an ONNX or LiteRT file (runs the Python file given)"
+    )
+    export.add_argument("function", metavar="FILE.py:FUNCTION")
+    export.add_argument(
+        "--data", required=True, metavar="FILE", help="example arrays, named after the parameters"
+    )
+    export.add_argument("--out", required=True, type=Path, metavar="FILE.onnx|FILE.tflite")
+    export.add_argument(
+        "--dynamic-axes", default="", metavar="0,1", help="axes that may have any length"
+    )
+
     combine = add("combine", "set reports from several versions or devices side by side")
     combine.add_argument("reports", nargs="+", type=Path, metavar="REPORT_DIR")
     _add_out(combine)

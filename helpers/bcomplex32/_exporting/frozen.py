@@ -1,0 +1,92 @@
+"""Builds a ported graph again, with constants for its weights and stand-ins for missing ops."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .._porting import func_graphs
+from .._porting.node import Node
+from .._porting.planes import Complex, Value
+from .._porting.program import Step, read
+from .._porting.rules import RULES, Rule
+from .._porting.walk import Walk
+from .errors import ExportError
+
+# A variable's value stands in the place of its handle. A file asserts and prints nothing.
+_WITHOUT_STATE: dict[str, Rule] = {
+    "ReadVariableOp": lambda _, value: value,
+    "ResourceGather": lambda node, value, at: _each(
+        value, tf.gather, at, batch_dims=node["batch_dims"]
+    ),
+    "ResourceGatherNd": lambda _, value, at: _each(value, tf.gather_nd, at),
+    "VariableShape": lambda node, value: tf.shape(tf.nest.flatten(value)[0], node["out_type"]),
+    "DeepCopy": lambda _, value: value,
+    "CheckNumerics": lambda _, value: value,
+    "Assert": lambda *_: [],
+    "PrintV2": lambda *_: [],
+}
+
+
+def frozen(function: Any, specs: Sequence[tf.TensorSpec], stand_ins: Mapping[str, Rule]) -> Any:
+    """A `tf.function` like the concrete `function`, with no state and no complex op."""
+    # A stand-in may use an op that needs one too, and so may the rule of an op that was kept.
+    for _ in range(2):
+        plain = tf.function(
+            functools.partial(_rebuilt, function, stand_ins), specs, autograph=False
+        )
+        function = plain.get_concrete_function()
+    return plain
+
+
+def _rebuilt(function: Any, stand_ins: Mapping[str, Rule], *inputs: tf.Tensor) -> Any:
+    program, closure = read(function.graph)
+    variables = {id(variable.handle): variable for variable in function.variables}
+    for step in program.all_steps():
+        step.after, step.gradient = [], None
+    constants = [_constant(variables.get(id(tensor), tensor)) for tensor in closure]
+    outputs = _Freezing(stand_ins)(program, [*inputs, *constants])
+    return tf.nest.pack_sequence_as(function.structured_outputs, outputs)
+
+
+def _constant(tensor: Any) -> Value:
+    if tensor.dtype == tf.resource:
+        return tensor  # such as a lookup table, whose ops are refused
+    with tf.init_scope():
+        values = np.asarray(tensor)
+    if np.iscomplexobj(values):
+        return Complex(tf.constant(values.real), tf.constant(values.imag))
+    return tf.constant(values)
+
+
+def _each(value: Value, function: Any, *args: Any, **kwargs: Any) -> Value:
+    return tf.nest.map_structure(lambda plane: function(plane, *args, **kwargs), value)
+
+
+class _Freezing(Walk):
+    def __init__(self, stand_ins: Mapping[str, Rule]) -> None:
+        super().__init__(frozenset())
+        self.stand_ins = stand_ins
+
+    def body_walk(self, step: Step) -> Walk:
+        return _Freezing(self.stand_ins)
+
+    def _is_kept(self, op: tf.Operation) -> bool:
+        return False
+
+    def _rebuilt(self, node: Node, inputs: list[Value]) -> Any:
+        kind = node.op.type
+        if kind in _WITHOUT_STATE:
+            return _WITHOUT_STATE[kind](node, *inputs)
+        if kind.endswith("PartitionedCall"):  # a compiled function, which would stay one op
+            return node.walk(func_graphs.function_graph(node.op, node["f"]), inputs)
+        if node.op.op_def.is_stateful and kind not in RULES["Control flow"]:
+            raise ExportError(
+                f"{kind} at {node.source} is random or has state, which a frozen file cannot "
+                "reproduce. Make that value an argument"
+            )
+        if kind in self.stand_ins and not any(isinstance(value, Complex) for value in inputs):
+            return self.stand_ins[kind](node, *inputs)
+        return super()._rebuilt(node, inputs)

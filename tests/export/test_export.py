@@ -1,0 +1,247 @@
+"""`bc.export` and its command: the file's interface, the self-check and the refusals."""
+
+import inspect
+import sys
+
+import keras
+import numpy as np
+import onnxruntime
+import pytest
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+
+import bcomplex32 as bc
+from bcomplex32._exporting import litert, onnx, stand_ins
+from bcomplex32.evidence.product.exports import check_export, interleave
+from bcomplex32.evidence.recordings import recorded
+from bcomplex32.evidence.speed.exports import BUILDERS
+
+RNG = np.random.default_rng(0)
+Z = (RNG.normal(size=(5, 8)) + 1j * RNG.normal(size=(5, 8))).astype(np.complex64)
+ROWS = tf.TensorSpec([None, 8], tf.complex64)
+
+# LiteRT's converter needs a process of its own, which takes seconds to start.
+both = pytest.mark.parametrize("suffix", [".onnx", pytest.param(".tflite", marks=pytest.mark.full)])
+
+
+def run_file(path, **inputs):
+    """As a user would, with the runtime alone."""
+    if path.suffix == ".tflite":
+        return Interpreter(str(path)).get_signature_runner()(**inputs)
+    session = onnxruntime.InferenceSession(path)
+    return dict(
+        zip([x.name for x in session.get_outputs()], session.run(None, inputs), strict=True)
+    )
+
+
+def line_of(function):
+    return f"test_export.py:{inspect.getsourcelines(function)[1] + 1}"
+
+
+@both
+def test_names_shapes_and_values(tmp_path, suffix):
+    def model(H, gains, power, index):
+        y = tf.signal.fft(H) * tf.cast(gains["low"], tf.complex64)
+        return {"y": y**power, "H": tf.gather(tf.abs(H), index, axis=1)}
+
+    path, index = tmp_path / f"model{suffix}", np.int32([7, 0])
+    written = bc.export(model, path, (ROWS, {"low": np.ones(8)}, 2, index))
+    assert written.inputs == {"H": (None, 8, 2), "gains_low": (8,), "index": (2,)}
+    assert written.outputs == {"y": (None, 8, 2), "H_out": (None, 2)}
+    assert written.size == path.stat().st_size
+
+    found = run_file(path, H=interleave(Z), gains_low=np.full(8, 3, np.float32), index=index)
+    np.testing.assert_allclose(found["y"], interleave((3 * np.fft.fft(Z)) ** 2), atol=1e-3)
+    np.testing.assert_allclose(found["H_out"], abs(Z)[:, index], rtol=1e-6)
+
+
+class Filter(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.stack = keras.Sequential(
+            [
+                keras.layers.BatchNormalization(),
+                keras.layers.Dropout(0.5),
+                keras.layers.Dense(8, "gelu"),
+            ]
+        )
+        self.turn = tf.Variable(np.complex64(0.6 + 0.8j), trainable=False)
+
+    def call(self, z, training=False):
+        tf.debugging.assert_all_finite(tf.abs(z), "z")
+        spectrum = tf.signal.fft(z)
+        gain = self.stack(tf.math.log1p(tf.abs(spectrum)), training=training)
+        return spectrum * tf.cast(gain, z.dtype) * self.turn
+
+
+@both
+def test_a_ported_keras_model_is_frozen_for_inference(tmp_path, suffix):
+    model, path = Filter(), tmp_path / f"filter{suffix}"
+    model(tf.constant(Z), training=True)
+    truth = interleave(model(tf.constant(Z)))
+    bc.export(bc.port(model, keep="fft"), path, (bc.as_pair(Z[:2]),), dynamic_axes=[0])
+    model.turn.assign(0)
+    np.testing.assert_allclose(run_file(path, z=interleave(Z))["output"], truth, atol=1e-4)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("suffix", [".onnx", ".tflite"])
+def test_a_recurrent_layer_on_a_spectrogram(tmp_path, suffix):
+    layer = keras.layers.GRU(4, return_sequences=True)
+
+    def model(signal):
+        return layer(tf.abs(tf.signal.stft(signal, 16, 8)))
+
+    length = None if suffix == ".onnx" else 40
+    assert (
+        bc.export(model, tmp_path / f"gru{suffix}", (tf.TensorSpec([None, length]),)).snr_db > 100
+    )
+
+
+@both
+def test_the_phase_on_the_axes_and_at_signed_zeros(tmp_path, suffix):
+    parts = np.float32([[x, y] for x in (0.0, -0.0, 2, -2, 1e-30) for y in (0.0, -0.0, 1e30, -1)])
+    z, path = parts.view(np.complex64)[:, 0], tmp_path / f"polar{suffix}"
+    bc.export(lambda z: (tf.math.angle(z), tf.abs(z)), path, (tf.TensorSpec([None], tf.complex64),))
+    found = run_file(path, z=parts)
+    np.testing.assert_allclose(found["output_0"], np.angle(z), atol=1e-6)
+    np.testing.assert_allclose(found["output_1"], abs(z), rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["log1p", "expm1", "sinh", "cosh", "asinh"])
+def test_a_stand_in_is_accurate_near_zero_and_far_out(name):
+    x = np.float32([0, 1e-30, 1e-6, -1e-4, 0.3, -0.9, 5, 80])
+    truth = getattr(np, name)(np.float64(x))
+    np.testing.assert_allclose(getattr(stand_ins, name)(tf.constant(x)), truth, rtol=1e-6)
+
+
+def refused(tmp_path, model, example, match, suffix=".onnx"):
+    path = tmp_path / f"model{suffix}"
+    path.write_bytes(b"the old file")
+    with pytest.raises((RuntimeError, TypeError), match=match):
+        bc.export(model, path, example)
+    assert [*tmp_path.iterdir()] == [path] and path.read_bytes() == b"the old file"
+
+
+def special(z):
+    return tf.math.digamma(tf.abs(z) + 1)
+
+
+def noisy(z):
+    return tf.abs(z) + tf.random.normal([8])
+
+
+def singular_values(z):
+    return tf.linalg.svd(z, compute_uv=False)
+
+
+def large_inverse(z):
+    return tf.linalg.inv(z)
+
+
+@both
+def test_an_op_that_the_target_lacks_is_named_with_its_line(tmp_path, suffix):
+    refused(tmp_path, special, (Z,), f"Digamma at .*{line_of(special)}", suffix)
+
+
+@pytest.mark.parametrize(
+    ("model", "example", "op"),
+    [
+        (noisy, Z, "RandomStandardNormal"),
+        (singular_values, Z, "Svd"),
+        (large_inverse, np.eye(17) + 0j, "MatrixInverse"),
+    ],
+)
+def test_what_no_file_can_hold_is_named_with_its_line(tmp_path, model, example, op):
+    refused(tmp_path, model, (example,), f"{op} at .*{line_of(model)}")
+
+
+@pytest.mark.parametrize(
+    ("fault", "match"),
+    [
+        (lambda x, y: y * 1.01, r"the example .* agrees with the original to 40 dB"),
+        (lambda x, y: y if len(x) == 1 else y[:1], r"a second size .* has the shape \(1, 8\)"),
+        (lambda x, y: y if x.any() else y * np.nan, r"silence .* it is nan"),
+        (lambda x, y: 1 / 0, "cannot run the file on the example"),
+    ],
+)
+def test_a_faulty_file_is_not_written(tmp_path, monkeypatch, fault, match):
+    def load(_):
+        return lambda inputs: {"output": fault(inputs["z"], inputs["z"][..., 0])}
+
+    monkeypatch.setattr(onnx, "convert", lambda _: b"")
+    monkeypatch.setattr(onnx, "load", load)
+    refused(tmp_path, lambda z: tf.math.real(z), (ROWS,), match)
+
+
+def test_a_file_that_does_not_load_is_not_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(litert, "convert", lambda _: b"not a model")
+    refused(tmp_path, lambda z: z, (Z,), "LiteRT cannot load the file", ".tflite")
+
+
+def test_a_crash_of_the_converter_is_a_refusal(tmp_path, monkeypatch):
+    monkeypatch.setattr(litert, "_CONVERT", "import os; os.kill(os.getpid(), 9)")
+    refused(tmp_path, lambda z: z, (Z,), "converter (crashed|failed)", ".tflite")
+
+
+def test_an_example_that_checks_nothing_is_refused(tmp_path):
+    refused(tmp_path, lambda x: tf.sqrt(-tf.abs(x)), (np.ones(3),), "nothing to compare")
+
+
+@pytest.mark.parametrize(
+    ("name", "example", "error", "match"),
+    [
+        ("model.pb", (Z,), ValueError, r"\.onnx or \.tflite"),
+        ("absent/model.onnx", (Z,), FileNotFoundError, "folder does not exist"),
+        ("model.onnx", Z, TypeError, r"write \(x,\)"),
+        ("model.onnx", bc.as_pair(Z), TypeError, r"write \(x,\)"),
+        ("model.onnx", (Z, Z), TypeError, "does not fit"),
+        ("model.onnx", (3,), ValueError, "no array"),
+        ("model.onnx", (tf.TensorSpec(None),), ValueError, "z has no rank"),
+        ("model.onnx", (np.array(["a"]),), TypeError, "not one of numbers"),
+    ],
+)
+def test_a_bad_request(tmp_path, name, example, error, match):
+    with pytest.raises(error, match=match):
+        bc.export(lambda z: z, tmp_path / name, example)
+
+
+@pytest.mark.parametrize(
+    ("package", "suffix", "extra"),
+    [("tf2onnx", ".onnx", "onnx"), ("ai_edge_litert.interpreter", ".tflite", "litert")],
+)
+def test_a_missing_extra_gives_its_install_command(tmp_path, monkeypatch, package, suffix, extra):
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(ImportError, match=rf'pip install "bcomplex32\[{extra}\]"'):
+        bc.export(lambda z: z, tmp_path / f"model{suffix}", (Z,))
+    check = check_export(lambda z: z, tmp_path / f"model{suffix}", [Z])
+    assert check.status == "not run" and package in check.summary
+
+
+def test_the_check_fails_on_a_refusal(tmp_path):
+    assert check_export(noisy, tmp_path / "model.onnx", [Z]).status == "failed"
+
+
+def test_the_command(tmp_path, cli):
+    source, data, out = tmp_path / "model.py", tmp_path / "example.npz", tmp_path / "model.onnx"
+    source.write_text(
+        "import tensorflow as tf\n"
+        "def padded(iq, length): return tf.signal.fft(tf.pad(iq, [[0, 0], [0, length - 8]]))\n"
+        "def special(iq): return tf.math.digamma(tf.abs(iq))\n"
+    )
+    np.savez(data, iq=Z[:2], length=12)
+    done = cli("export", f"{source}:padded", "--data", data, "--out", out, "--dynamic-axes", 0)
+    assert done.status == 0 and done.record["inputs"] == {"iq": [None, 8, 2]}
+    found = run_file(out, iq=interleave(Z))["output"]
+    np.testing.assert_allclose(found, interleave(np.fft.fft(Z, 12)), atol=1e-5)
+
+    written = out.read_bytes()
+    failed = cli("export", f"{source}:special", "--data", data, "--out", out)
+    assert failed.status == 1 and "Digamma at" in failed.record["error"]
+    assert "model.py:3" in failed.record["error"] and out.read_bytes() == written
+    assert cli("export", f"{source}:padded", "--data", data, "--out", data).status == 2
+
+
+@pytest.mark.any_version
+def test_the_recorded_benchmark_has_every_model():
+    assert list(recorded("exports")["models"]) == list(BUILDERS)
