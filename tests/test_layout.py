@@ -54,7 +54,7 @@ def test_imports_run_one_way(path):
 
 def test_three_modules_touch_private_names():
     def is_private(node):
-        is_ours = getattr(getattr(node, "value", None), "id", "") == "self"
+        is_ours = isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("self", "super()")
         name = getattr(node, "attr", "")
         is_pythons = re.fullmatch(r"_(replace|asdict|fields|make)|__(?!internal)\w+__", name)
         return name.startswith("_") and not is_ours and not is_pythons

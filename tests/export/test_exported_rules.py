@@ -25,7 +25,7 @@ SparseConcat SparseReduceSum SparseReorder SparseTensorDenseAdd SparseTensorDens
 StatelessCase StatelessShuffle StridedSliceGrad TensorListElementShape TensorListLength
 TensorListScatterIntoExistingList TensorListSplit TensorStridedSliceUpdate"""
 REFUSED = {
-    ".onnx": {*NEITHER.split(), "BiasAddGrad", "MatrixDeterminant unsized"},
+    ".onnx": {*NEITHER.split(), "BiasAddGrad"},
     ".tflite": {
         *NEITHER.split(),
         *"""Cast DynamicPartition ExtractImagePatches IRFFTND MatrixDiagPartV3 MatrixDiagV3

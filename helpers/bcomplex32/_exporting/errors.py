@@ -6,4 +6,4 @@ class ExportError(RuntimeError):
 
 
 class MissingOp(Exception):
-    """A converter has no form for an op. The argument is the op's type or its name."""
+    """A converter has no form for an op. The argument is the op's type."""

@@ -157,7 +157,7 @@ def _converted(function: Any, target: ModuleType) -> bytes:
         return target.convert(function)
     except MissingOp as missing:
         ops = [step.op for step in read(function.get_concrete_function().graph)[0].all_steps()]
-        alike = [op for op in ops if missing.args[0] in (op.type, op.name)]
+        alike = [op for op in ops if op.type == missing.args[0]]
         op = max(alike, key=_is_double, default=None)
         what = (
             f"{op.type}{' of float64' * _is_double(op)} at {source_of(op)}"

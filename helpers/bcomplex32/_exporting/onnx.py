@@ -1,7 +1,5 @@
 """ONNX: tf2onnx converts, and ONNX Runtime runs."""
 
-import contextlib
-import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -70,22 +68,22 @@ STAND_INS = stand_ins.SHARED | {
 
 
 def convert(function: Any) -> bytes:
+    import onnx
     import tf2onnx
 
-    with _failures() as failures:
-        try:
-            model, _ = tf2onnx.convert.from_function(
-                function,
-                function.input_signature,
-                opset=OPSET,
-                # tf2onnx would select by multiplying, which lets the other side's NaN through.
-                custom_op_handlers={"SelectV2": (lambda *_: None, ["Where"])},
-            )
-        except Exception as error:
-            if not failures:
-                raise ExportError(f"tf2onnx failed: {error}") from error
-    if failures:
-        raise MissingOp(failures[0])
+    try:
+        model, _ = tf2onnx.convert.from_function(
+            function,
+            function.input_signature,
+            opset=OPSET,
+            # tf2onnx would select by multiplying, which lets the other side's NaN through.
+            custom_op_handlers={"SelectV2": (lambda *_: None, ["Where"])},
+        )
+    except Exception as error:
+        raise ExportError(f"tf2onnx failed: {error}") from error
+    for kind in _op_types(model.graph):
+        if not onnx.defs.has(kind):  # tf2onnx leaves in what it cannot convert
+            raise MissingOp(kind)
     return model.SerializeToString()
 
 
@@ -99,19 +97,8 @@ def load(content: bytes, threads: int = 0) -> Callable[[Arrays], Arrays]:
     return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
 
-@contextlib.contextmanager
-def _failures() -> Iterator[list[Any]]:
-    """tf2onnx only logs what it cannot convert. This collects those ops' types or names."""
-    nodes: list[Any] = []
-
-    def collect(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR and isinstance(record.args, tuple) and record.args:
-            nodes.append(record.args[1] if "not supported" in record.msg else record.args[0])
-        return False
-
-    logger = logging.getLogger("tf2onnx.tfonnx")
-    logger.addFilter(collect)
-    try:
-        yield nodes
-    finally:
-        logger.removeFilter(collect)
+def _op_types(graph: Any) -> Iterator[str]:
+    for node in graph.node:
+        for attribute in node.attribute:
+            yield from _op_types(attribute.g)
+        yield node.op_type

@@ -117,9 +117,7 @@ def signs(z):
 
 def shuffled(shuffle):
     """Whatever the order, the sum of squares is the same if the planes stay together."""
-    return lambda a, b: (
-        b * tf.reduce_sum(shuffle(signs(a)[0] + [1, 3j, 5]) ** 2)
-    )
+    return lambda a, b: b * tf.reduce_sum(shuffle(signs(a)[0] + [1, 3j, 5]) ** 2)
 
 
 UNARY = {
@@ -171,9 +169,7 @@ CASES = {
     ),
     "RaggedGather": lambda a, b: tf.gather(ragged(a), [2, 0]).values,
     "RaggedTensorToTensor": lambda a, b: ragged(a).to_tensor(1j),
-    "SparseConcat": lambda a, b: (
-        b[0] * tf.sparse.concat(1, [sparse(signs(a))] * 2).values[:3]
-    ),
+    "SparseConcat": lambda a, b: b[0] * tf.sparse.concat(1, [sparse(signs(a))] * 2).values[:3],
     "SparseReduceSum": lambda a, b: tf.sparse.reduce_sum(sparse(a), 0),
     "SparseReorder": lambda a, b: tf.sparse.reorder(tf.SparseTensor(AT, a[0], [3, 3])).values,
     "SparseTensorDenseAdd": lambda a, b: tf.sparse.add(sparse(a), b),
