@@ -62,7 +62,7 @@ def test_form(path):
 def test_outputs_are_clean(path):
     notebook = read(path)
     outputs = cells.outputs_of(notebook)
-    assert re.match(r"TensorFlow 2\.2[12]", outputs[0].text)
+    assert "TensorFlow 2.22" in outputs[0].text
     assert "on CPU:0" in outputs[0].text
     assert not [o for o in outputs if o.output_type == "error" or o.get("name") == "stderr"]
     assert any("image/png" in output.get("data", {}) for output in outputs)
