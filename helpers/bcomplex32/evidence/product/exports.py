@@ -48,5 +48,5 @@ def check_export(model: Callable[..., Any], path: Path, unseen: Sequence[np.ndar
         [f"it agrees with the original to only {snr:.0f} dB"] if not snr >= MIN_SNR_DB else [],
         f"On new inputs it agrees with the complex64 original to {MIN_SNR_DB} dB or better.",
         {"snr_db": snr, "bytes": written.size, "self_check": written.agreement},
-        f"{snr:.0f} dB, in a file of {written.size / 1000:,.0f} kB",
+        f"{snr:.0f} dB in {target.RUNTIME}, from a file of {written.size / 1000:,.0f} kB",
     )
