@@ -22,13 +22,13 @@ A, B = (
 
 NEITHER = """Case Diag DiagPart EmptyTensorList MirrorPadGrad OptionalFromValue RandomShuffle
 SparseConcat SparseReduceSum SparseReorder SparseTensorDenseAdd SparseTensorDenseMatMul
-StatelessCase StatelessShuffle StridedSliceGrad TensorListElementShape TensorListLength
+StatelessCase StatelessShuffle StridedSliceGrad TensorListElementShape
 TensorListScatterIntoExistingList TensorListSplit TensorStridedSliceUpdate"""
 REFUSED = {
-    ".onnx": {*NEITHER.split(), "BiasAddGrad"},
+    ".onnx": {*NEITHER.split(), "BiasAddGrad", "TensorListLength"},
     ".tflite": {
         *NEITHER.split(),
-        *"""Cast DynamicPartition ExtractImagePatches IRFFTND MatrixDiagPartV3 MatrixDiagV3
+        *"""Cast DynamicPartition ExtractImagePatches MatrixDiagPartV3 MatrixDiagV3
         RaggedGather RaggedTensorToTensor SegmentMean
         TensorScatterSub""".split(),  # noqa: SIM905
     },
