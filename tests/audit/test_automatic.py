@@ -42,6 +42,7 @@ def test_both_steps_get_their_incoming_gradient_in_their_own_dtype():
     # The input, the output and their two gradients.
     assert memory["reference"]["bytes"] == pytest.approx(4 * 8 * 64 * 256, rel=0.01)
     assert memory["port"]["bytes"] == pytest.approx(4 * 4 * 64 * 256, rel=0.01)
+    assert all(line.endswith("no memory here.") for line in result.answer().lines[4:6])
 
 
 def with_cost(time, memory, replaces_fft=False):
@@ -76,9 +77,47 @@ def test_a_loss_comes_first_and_has_no_pass_beside_it(time, memory, verdict, is_
 
 def test_advice_is_given_only_where_it_could_help():
     advice = "".join(with_cost(4, 1.2, replaces_fft=True).answer().lines)
-    assert "--keep fft" in advice and "recompute=True" in advice
+    assert "--keep fft" in advice
     assert len(with_cost(0.5, 0.5, replaces_fft=True).answer().lines) == 4
     assert len(with_cost(4, 0.5).answer().lines) == 4
+
+
+@pytest.mark.parametrize(
+    ("trial", "ending"),
+    [
+        ({"bytes": 40, "snr_db": "inf"}, "over 100 dB. Write: bc.port(model, recompute=True)"),
+        ({"bytes": 40, "snr_db": 30}, "to 30.0 dB. That is under the mark."),
+        ({"bytes": 95, "snr_db": 50}, "It saves little or no memory here."),
+        (None, "audit with --recompute true."),
+    ],
+)
+def test_a_setting_is_recommended_only_if_it_saves_and_is_accurate(trial, ending):
+    result = with_cost(1, 1)
+    result.details("cost")["recompute"] = {"true": trial and trial | {"median": 2}}
+    assert result.answer().lines[4].endswith(ending)
+
+
+def deep(x):
+    for _ in range(8):
+        x = tf.signal.fft(x) / 16
+        x *= tf.cast(tf.sigmoid(tf.abs(x) + 1), tf.complex64)
+    return tf.reduce_sum(tf.abs(x) ** 2)
+
+
+@pytest.mark.full
+def test_with_no_flag_the_answer_has_each_setting_and_the_line_to_write():
+    options = {"reference": deep, "keep": "fft", "shape": (64, 256), "skip": "graph,saved_model"}
+    result = audit(**options).require()
+    cost, lines = result.details("cost"), result.answer().lines
+    exact, rounded = cost["recompute"].values()
+    assert 35 < rounded["snr_db"] < 60 < exact["snr_db"]
+    assert lines[4].endswith('Write: bc.port(deep, keep="fft", recompute=True)')
+    assert lines[5].endswith('Write: bc.port(deep, keep="fft", recompute="bfloat16")')
+    assert f"{rounded['bytes'] / cost['memory']['reference']['bytes']:.2f} times the" in lines[5]
+
+    chosen = audit(**options, recompute="bfloat16").require()
+    assert chosen.details("cost")["memory"]["port"]["bytes"] == rounded["bytes"]
+    assert chosen.subject["recompute"] == "bfloat16" and not chosen.details("cost")["recompute"]
 
 
 @pytest.mark.parametrize(("keep", "remedy"), [((), "linalg"), ("fft", "fft,linalg")])

@@ -9,7 +9,7 @@ from ..records import Check, Status
 from ..speed.steps import MODE_NAMES, change
 from ..speed.timing import milliseconds
 from .accuracy import judged
-from .cost import MIN_PEAK
+from .cost import MIN_PEAK, SETTINGS
 
 # Below this many elements an input, a step's time is mostly TensorFlow's cost for a call.
 _TINY = 2**14
@@ -21,9 +21,9 @@ class Answer(NamedTuple):
     lines: list[str]
 
 
-def answer_of(checks: Mapping[str, Check], status: Status, min_snr: float) -> Answer:
+def answer_of(checks: Mapping[str, Check], status: Status, subject: dict[str, Any]) -> Answer:
     """For an audit of a port against a reference."""
-    cost = checks["audit_cost"].details
+    cost, min_snr = checks["audit_cost"].details, subject["min_snr"]
     time, memory = (
         _ratio(cost.get(key), unit) for key, unit in [("step", "median"), ("memory", "bytes")]
     )
@@ -45,7 +45,8 @@ def answer_of(checks: Mapping[str, Check], status: Status, min_snr: float) -> An
         _time_line(cost.get("step"), time),
         _memory_line(cost, memory),
         _complex_line(checks["audit_graphdef"], checks["audit_hlo"]),
-        *_advice(cost, time, memory),
+        *(_recompute_line(name, cost, subject) for name in cost.get("recompute", {})),
+        *_advice(cost, time),
     ]
     return Answer(verdict, status == "passed" and bool(gains) and not losses, lines)
 
@@ -127,7 +128,28 @@ def _complex_line(graphdef: Check, hlo: Check) -> str:
     return "Complex dtypes: none in the graph."
 
 
-def _advice(cost: dict[str, Any], time: float | None, memory: float | None) -> list[str]:
+def _recompute_line(name: str, cost: dict[str, Any], subject: dict[str, Any]) -> str:
+    """What a setting would give, beside `complex64` like the lines before it."""
+    setting = f"recompute={SETTINGS[name]!r}".replace("'", '"')
+    if not (trial := cost["recompute"][name]):
+        return f"With {setting} the step cannot run. To see why, audit with --recompute {name}."
+    time, snr = trial["median"] / cost["step"]["reference"]["median"], float(trial["snr_db"])
+    size, without = trial["bytes"], cost["memory"]
+    memory = f"{size / without['reference']['bytes']:.2f} times the memory, " if size else ""
+    line = (
+        f"With {setting}: {memory}{time:.2f} times as long, and gradients that agree with those "
+        f"without it to {_decibels(snr)}."
+    )
+    if size and change(without["port"]["bytes"] / size) != "gain":
+        return f"{line} It saves little or no memory here."
+    if snr < subject["min_snr"]:
+        return f"{line} That is under the mark."
+    model = subject["reference"].rpartition(":")[2].replace("<lambda>", "model")
+    keep = f'keep="{",".join(subject["keep"])}", ' if subject["keep"] else ""
+    return f"{line} Write: bc.port({model}, {keep}{setting})"
+
+
+def _advice(cost: dict[str, Any], time: float | None) -> list[str]:
     advice = []
     if time and cost["step"]["elements"] < _TINY:
         advice.append(
@@ -138,9 +160,5 @@ def _advice(cost: dict[str, Any], time: float | None, memory: float | None) -> l
         advice.append(
             'Try --keep fft, or keep="fft" in bc.port: on a CPU, TensorFlow\'s own FFT is often '
             "faster than one on planes."
-        )
-    if memory and change(1 / memory) != "gain":
-        advice.append(
-            "If the model has several layers, try bc.port(layer, recompute=True) on each."
         )
     return advice

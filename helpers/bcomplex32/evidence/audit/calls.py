@@ -1,5 +1,6 @@
 """Passes named values to the parameters of the user's function."""
 
+import copy
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -35,6 +36,12 @@ class Call:
         if unnamed := [name for name in required_of(function) if name not in names]:
             self.takes = dict(zip(names, unnamed, strict=True))  # a lone array fits any name
         self.settings = {name: value for name, value in settings.items() if name in self.takes}
+
+    def of(self, function: Callable[..., Any]) -> "Call":
+        """The same call of another function with the same parameters."""
+        other = copy.copy(self)
+        other.function = function
+        return other
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
         given = {self.takes[name]: value for name, value in {**self.settings, **values}.items()}

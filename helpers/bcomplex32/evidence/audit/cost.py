@@ -1,30 +1,40 @@
 """What the port costs beside the reference: bytes, and the time and memory of a training step."""
 
 import contextlib
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
 from ..._core.convert import to_complex64
 from ..._porting.rules import GROUPS
 from ...pair import Pair
+from ..numerics.distance import distance, snr_of
 from ..product.scans import graph_nodes
 from ..records import Check, judge
 from ..setup.machine import processor
 from ..speed.memory import bytes_of, peak_bytes
 from ..speed.steps import MODE_NAMES, Step, fastest, time_steps
 from ..speed.timing import Row
-from .program import Program
+from .program import Program, on_host
 from .slices import elements_of
 
 _SECONDS = 1.5
 # The growth of resident memory says little about less than this.
 MIN_PEAK = 2**23
+# The values of `recompute`, by their names in the command and the record.
+SETTINGS: dict[str, bool | str] = {"true": True, "bfloat16": "bfloat16"}
 
 Programs = Mapping[str, Program]
+Trials = Mapping[str, Callable[..., Any]]
 
 
 def check_cost(
-    programs: Programs, small: Programs, output_bytes: Mapping[str, int], skip: Collection[str]
+    programs: Programs,
+    small: Programs,
+    output_bytes: Mapping[str, int],
+    skip: Collection[str],
+    trials: Trials,
 ) -> Check:
     """Only bytes are judged: a time describes one machine at one moment."""
     sizes = {
@@ -38,13 +48,14 @@ def check_cost(
     if "reference" not in programs:
         return Check("audit_cost", title, "not run", f"{summary}. There is no reference.", details)
     if "timing" not in skip:
-        details |= _measure_step(programs, small, [mode for mode in MODE_NAMES if mode not in skip])
+        modes = [mode for mode in MODE_NAMES if mode not in skip]
+        details |= _measure_step(programs, small, modes, {} if "gradients" in skip else trials)
     summary += f", against the reference's {totals['reference']:,}"
     faults = [summary.lower()] if totals["port"] > totals["reference"] else []
     return judge("audit_cost", title, faults, f"{summary}.", details)
 
 
-def _measure_step(programs: Programs, small: Programs, modes: list[str]) -> Row:
+def _measure_step(programs: Programs, small: Programs, modes: list[str], trials: Trials) -> Row:
     """Each side in the faster of the modes. It is empty if a side runs in none.
 
     Large inputs are too much for the port's graph mode, so without XLA both sides take the slice.
@@ -53,28 +64,56 @@ def _measure_step(programs: Programs, small: Programs, modes: list[str]) -> Row:
     is_large = small["port"] is not port
     steps = _steps("port", port, [mode for mode in modes if mode == "xla" or not is_large])
     if is_large and not steps:
-        return _measure_step(small, small, modes)
+        return _measure_step(small, small, modes, trials)
+    others = {name: replace(port, call=port.call.of(trials[name])) for name in trials}
+    port_modes = [step.mode for step in steps]
+    for name, program in others.items():
+        steps += _steps(name, program, port_modes)
     steps += _steps("reference", reference, modes)
-    found = time_steps(steps, _SECONDS)
-    ours, theirs = fastest(found, "port"), fastest(found, "reference")
-    if not ours or not theirs:
-        return {}
 
-    sides = {"port": ours, "reference": theirs}
-    step = sides | {
+    found, everyone = time_steps(steps, _SECONDS), {"port": port, "reference": reference} | others
+    best = {who: run for who in everyone if (run := fastest(found, who))}
+    if "port" not in best or "reference" not in best:
+        return {}
+    has_fft = {who: _has_fft(everyone[who], best[who]["mode"]) for who in programs}
+    step = {who: best[who] for who in programs} | {
         "elements": elements_of(port),
         "with_backward": bool(port.weights),
-        "replaces_fft": _has_fft(reference, theirs["mode"]) and not _has_fft(port, ours["mode"]),
+        "replaces_fft": has_fft["reference"] and not has_fft["port"],
     }
-    measure, sizes = "XLA's buffers", {who: side["buffer_bytes"] for who, side in sides.items()}
-    if not all(sizes.values()):
-        calls, measure = {each.label: each for each in steps}, "peak memory"
-        for who, side in sides.items():
-            sizes[who] = peak_bytes(calls[f"{who}_{side['mode']}"], [programs[who].arguments]) or 0
-        if min(sizes.values()) < MIN_PEAK:
-            return {"step": step}
-    memory = {who: {"bytes": size} for who, size in sizes.items()}
-    return {"step": step, "memory": memory | {"measure": measure}}
+    measure, sizes = _memory(best, steps, everyone)
+    memory = {who: {"bytes": sizes[who]} for who in programs if sizes}
+    recompute = {
+        name: best[name] | {"bytes": sizes.get(name), "snr_db": _agreement(other, port, best[name])}
+        if name in best
+        else None
+        for name, other in others.items()
+    }
+    return {
+        "step": step,
+        "memory": memory and memory | {"measure": measure},
+        "recompute": recompute,
+    }
+
+
+def _memory(best: Row, steps: list[Step], programs: Programs) -> tuple[str, dict[str, int]]:
+    """The measure, and everyone's bytes by it. There are none if it would say little."""
+    if all(run["buffer_bytes"] for run in best.values()):
+        return "XLA's buffers", {who: run["buffer_bytes"] for who, run in best.items()}
+    peaks = {
+        step.contender: peak_bytes(step, [programs[step.contender].arguments]) or 0
+        for step in steps
+        if step.mode == best[step.contender]["mode"]
+    }
+    return "peak memory", peaks if min(peaks["port"], peaks["reference"]) >= MIN_PEAK else {}
+
+
+def _agreement(trial: Program, port: Program, run: Row) -> float:
+    """The decibels of the trial's worst gradient, against the port without `recompute`."""
+    ours, true = (program.run(run["mode"]).gradients for program in (trial, port))
+    found = [distance(on_host(ours[name]), on_host(true[name]), with_ulps=False) for name in true]
+    ratios = (-math.inf if x["new_nans"] or x["overflows"] else snr_of(x) for x in found)
+    return min(ratios, default=math.inf)
 
 
 def _with_complex_weights(reference: Program) -> Program:

@@ -46,7 +46,7 @@ class Audit:
         """Whether the port is right and what it gains, if there is a reference to tell."""
         if not self.subject["reference"]:
             return None
-        return answer_of(self.checks, self.status, self.subject["min_snr"])
+        return answer_of(self.checks, self.status, self.subject)
 
     def details(self, kind: str) -> dict[str, Any]:
         """The figures of the check `audit_KIND`. They are empty if there is no such check."""

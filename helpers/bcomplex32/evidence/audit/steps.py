@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..records import Check, RequestError, Status
 from ..speed.memory import bytes_of
@@ -22,6 +22,7 @@ class Options(NamedTuple):
     skip: list[str]
     seed: int
     noise: Callable[[int], Arrays] | None  # makes the inputs from a seed, unless they are data
+    trials: dict[str, Callable[..., Any]]  # the port under each setting of `recompute`
 
 
 class Compared(NamedTuple):
@@ -37,7 +38,7 @@ def check_port(sides: Sides, options: Options) -> Iterator[Check]:
     skip = options.skip
     output_bytes, mismatch = _prepare(sides, options)
     small = sliced(sides, options.seed)
-    cost = check_cost(sides, small, output_bytes, skip)
+    cost = check_cost(sides, small, output_bytes, skip, options.trials)
 
     port = sides["port"]
     if "reference" in sides and not mismatch:

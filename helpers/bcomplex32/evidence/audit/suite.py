@@ -16,6 +16,7 @@ from ..._porting.port import port as port_function
 from ..quiet import warnings_hidden
 from ..records import Check, RequestError
 from . import comparisons, fallbacks
+from .cost import SETTINGS
 from .inputs import Data, inputs_for
 from .modes import MODES
 from .result import Audit
@@ -40,6 +41,7 @@ def audit(
     seed: int = 0,
     on_check: Callable[[Check], object] = lambda _: None,
     keep: str | Collection[str] | None = (),
+    recompute: bool | str | None = False,
 ) -> Audit:
     """Audits a port to Pairs, a SavedModel or data alone. It runs the code that it is given.
 
@@ -56,6 +58,8 @@ def audit(
         on_check: Called with each check as it is done. After any check but `audit_inputs`,
             nothing more is timed.
         keep: The ops that the automatic port leaves complex, as for `bc.port`.
+        recompute: `True` or `"bfloat16"` audits the automatic port with that setting. Without it,
+            the answer says what each of the two would give.
 
     Returns:
         An `Audit`, which prints its findings and has `passed`, `checks` and `as_json()`. A failed
@@ -73,8 +77,10 @@ def audit(
     is_automatic, kept = port is None and reference is not None, _names_in(keep)
     if reference is not None and is_saved:
         raise RequestError("a reference needs a port to compare with, given as FILE.py:FUNCTION")
-    if kept and not is_automatic:
-        raise RequestError("keep is for a reference with no port: in a port, give it to bc.port")
+    recompute = _checked_recompute(recompute)
+    if (kept or recompute) and not is_automatic:
+        option = "keep" if kept else "recompute"
+        raise RequestError(f"{option} is for a reference with no port: give it to bc.port in yours")
     if port is None and reference is None and data is None:
         raise RequestError("nothing to audit: give FILE.py:FUNCTION, a SavedModel's folder or data")
 
@@ -90,8 +96,11 @@ def audit(
     targets = [] if is_saved else [target for target in (port, reference) if target is not None]
     try:
         functions = [t if callable(t) else load_function(os.fspath(t)) for t in targets]
+        trials = {}
+        if is_automatic and not recompute:
+            trials = {name: _ported(functions[0], kept, value) for name, value in SETTINGS.items()}
         if is_automatic:
-            functions.insert(0, _ported(functions[0], kept))
+            functions.insert(0, _ported(functions[0], kept, recompute))
         if functions or data is not None:
             arrays = inputs_for(functions, data, shape, seed)
             if not functions and not any(map(is_complex, arrays.values())):
@@ -102,7 +111,7 @@ def audit(
             del arrays  # they may be large, and the sides have their own copies
             redraw = functools.partial(inputs_for, functions, None, shape) if data is None else None
             with warnings_hidden():  # of the retracing that an audit is made of
-                for check in check_port(sides, Options(min_snr, skip, seed, redraw)):
+                for check in check_port(sides, Options(min_snr, skip, seed, redraw, trials)):
                     add(check)
     except UserCodeError as error:
         if data is None and checks:
@@ -112,14 +121,14 @@ def audit(
     names = {"port": _name(port), "reference": _name(reference), "data": _name(data) or noise}
     if is_automatic:
         names["port"] = f"bc.port({names['reference']})"
-    subject = {**names, "min_snr": min_snr, "skip": skip, "keep": kept}
+    subject = {**names, "min_snr": min_snr, "skip": skip, "keep": kept, "recompute": recompute}
     return Audit(subject, checks)
 
 
-def _ported(reference: Callable[..., Any], keep: list[str]) -> Callable[..., Any]:
+def _ported(reference: Callable[..., Any], keep: list[str], recompute: Any) -> Callable[..., Any]:
     """`bc.port` of the reference, whose refusal speaks of the command's flag."""
     try:
-        ported = port_function(reference, keep=keep)
+        ported = port_function(reference, keep=keep, recompute=recompute)
     except ValueError as error:
         raise RequestError(str(error)) from None
 
@@ -144,6 +153,14 @@ def _checked_mark(value: Any) -> float:
         if math.isfinite(float(value)):
             return float(value)
     raise RequestError(f"min_snr {value!r} is not a number of decibels, such as {MIN_SNR:g}")
+
+
+def _checked_recompute(value: Any) -> bool | str:
+    """The command and papermill pass it as text."""
+    known = {"false": False, **SETTINGS}
+    if (name := str(value or False).lower()) not in known:
+        raise RequestError(f"recompute is true or bfloat16, not {value!r}")
+    return known[name]
 
 
 def _names_in(value: str | Collection[str] | None) -> list[str]:

@@ -18,7 +18,7 @@ class Step:
     """
 
     def __init__(self, contender: str, mode: str, function: Any, *batches: Sequence[Any]) -> None:
-        self.label = f"{contender}_{mode}"
+        self.contender, self.mode, self.label = contender, mode, f"{contender}_{mode}"
         self._calls = itertools.cycle([finished(function, *batch) for batch in batches])
         self.figures: Row = {"first_call": seconds_of(self), "buffer_bytes": None}
         if mode == "xla":

@@ -38,6 +38,13 @@ def build_parser() -> argparse.ArgumentParser:
         help="the complex64 original; with no port, audits bc.port of it",
     )
     audit.add_argument("--keep", metavar="fft,linalg", help="ops that bc.port leaves complex")
+    audit.add_argument(
+        "--recompute",
+        nargs="?",
+        const="true",
+        metavar="true|bfloat16",
+        help="audit bc.port with this setting; without the flag, both are measured briefly",
+    )
     audit.add_argument("--min-snr", default=35, metavar="DB", help="the pass mark (default: 35)")
     audit.add_argument(
         "--skip", metavar="A,B", help="of gradients, graph, xla, saved_model, timing"
@@ -50,7 +57,7 @@ def build_parser() -> argparse.ArgumentParser:
     benchmark.add_argument(
         "--only",
         metavar="models,exp",
-        help="time only these tasks, or: chains, models, nets, operations",
+        help="time only these tasks, or: chains, models, nets, stacks, capacity, operations",
     )
     benchmark.add_argument(
         "--sizes",

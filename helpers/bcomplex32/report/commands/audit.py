@@ -22,12 +22,12 @@ from ..site.publish import require_room
 from ..site.runner import report_files, write_report
 from .arguments import parameters_from
 
+_OWN_PARAMETERS = ("port", "reference", "min_snr", "skip", "keep", "recompute")
+
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
     """Prints the verdict, writes the page and returns the record."""
-    own = {
-        name: getattr(options, name) for name in ("port", "reference", "min_snr", "skip", "keep")
-    }
+    own = {name: getattr(options, name) for name in _OWN_PARAMETERS}
     if "" in (options.port, options.reference):  # as for --data: an unset shell variable
         raise RequestError("the port or --reference is empty: write FILE.py:FUNCTION")
     if options.data and options.shape:
