@@ -1,29 +1,55 @@
 """The bookkeeping of the training steps' benchmark. No test here judges a time."""
 
+import sys
+
 import pytest
 import tensorflow as tf
 
 from bcomplex32.evidence.models.chains import CHAINS
-from bcomplex32.evidence.models.model import rounded
+from bcomplex32.evidence.models.nets import NETS
 from bcomplex32.evidence.numerics.distance import decibels
 from bcomplex32.evidence.product.kernels import survey
 from bcomplex32.evidence.recordings import recorded
-from bcomplex32.evidence.speed import gains, steps
-from bcomplex32.evidence.speed.step_tasks import KINDS, step_task
+from bcomplex32.evidence.records import RequestError
+from bcomplex32.evidence.speed import capacity, gains, steps
+from bcomplex32.evidence.speed.step_tasks import KINDS, net_task, step_task
 
 pytestmark = pytest.mark.any_version
 
 
 @pytest.mark.parametrize("name", CHAINS)
 def test_a_chain_is_the_same_in_both_spellings(name):
-    pairs, originals = rounded(step_task(name, 256).examples(0))
+    batches = step_task(name, 256).batches()
+    pairs, originals = batches["operations"], batches["complex64"]
     assert decibels(CHAINS[name].operations(*pairs), CHAINS[name].complex64(*originals)) > 40
 
 
-@pytest.mark.parametrize("name", [*CHAINS, "spectral_net", "dense_net"])
+@pytest.mark.parametrize("name", [*CHAINS, *NETS])
 def test_a_gpu_has_every_kernel_of_the_baseline(name):
-    task = step_task(name, 1)
-    assert not survey(task.step("complex64"), rounded(task.examples(0))[1]).missing
+    task = net_task(name, 1, depth=1) if name in NETS else step_task(name, 1)
+    assert not survey(task.step("complex64"), task.batches()["complex64"]).missing
+
+
+def test_the_largest_batch_nearly_fills_the_cap_and_a_smaller_one_fails_the_check():
+    task, cap = net_task("dense_net", 2**18, depth=1), 2**21
+    found = capacity.largest_batch(task, "complex64", cap)
+    assert 0.98 * cap <= found["buffer_bytes"] <= cap and found["batch"] > task.size
+    stuck = found | {"batch": 2 * found["batch"], "losses": [1.0, 1.0]}
+    ways = {"complex64": found, "port_recompute": found, "port_bfloat16": stuck}
+    assert capacity.check_batches([{"task": "it", "contenders": ways}]).summary == (
+        "Found: it fits no larger batch with recompute=True; "
+        'it does not train with recompute="bfloat16".'
+    )
+    with pytest.raises(RequestError, match="not one example fits"):
+        capacity.largest_batch(task, "complex64", 100)
+
+
+@pytest.mark.full
+@pytest.mark.skipif(sys.platform != "linux", reason="not run: resident memory needs Linux")
+def test_a_fresh_process_grows_with_the_buffers():
+    buffers = capacity.by_depth("spectral_net", 12, 2**24)["contenders"]["complex64"]
+    grown = capacity.resident("spectral_net", 2**20, ["complex64"])["resident_bytes"]
+    assert min(grown.values()) > buffers["buffer_bytes"] / 2
 
 
 def test_a_step_that_does_other_work_fails_the_check(monkeypatch):
@@ -59,8 +85,13 @@ def test_each_side_counts_with_its_faster_mode():
 
 
 @pytest.mark.parametrize("name", ["steps", "steps_avx2"])
-def test_the_record_has_every_step_and_its_summary_follows_from_them(name):
+def test_a_records_summary_follows_from_its_steps(name):
     record = recorded(name)
-    assert [row["task"] for row in record["steps"]] == list(KINDS)
     assert record["gains"] == [pytest.approx(gain) for gain in gains.gains_of(record["steps"])]
+
+
+def test_the_record_has_every_step_and_every_net():
+    record = recorded("steps")
+    assert [row["task"] for row in record["steps"]] == list(KINDS)
     assert [gain["key"] for gain in record["gains"]] == list(gains.GROUPS)
+    assert capacity.check_batches(record["capacity"]["batches"]).status == "passed"

@@ -5,6 +5,7 @@ import re
 import pytest
 from markupsafe import Markup
 
+from bcomplex32.evidence.recordings import recorded
 from bcomplex32.evidence.records import Check, merge, stamped, verdict
 from bcomplex32.report.site import pages
 
@@ -56,6 +57,23 @@ def test_the_order_is_what_this_is_verdict_advice_checks(read):
     parts = ["no complex type", "Passed.", "2.21.0 on CPU:0", "No GPU was used", "Should I port?"]
     places = [text.index(part) for part in [*parts, "10_c", "09_b", "01_a"]]
     assert places == sorted(places)
+
+
+def test_the_page_leads_with_the_recorded_batches(read):
+    record = recorded("steps")
+    for row in record["capacity"]["batches"]:
+        for way, batch in {"complex64": 10, "port_recompute": 73}.items():
+            row["contenders"][way]["batch"] = batch
+    text = read(run_of(check()), record=record)
+    parts = [
+        "a batch 7.3 times as large",
+        "Passed.",
+        "placed by bc.port 7.3 7.3 to 7.3",
+        "Should I",
+    ]
+    places = [text.index(part) for part in parts]
+    assert places == sorted(places) and "not from this run: 5 deep nets" in text
+    assert "batch" not in read(run_of(check()))
 
 
 def test_a_gpu_is_named_only_if_a_run_used_one(read):

@@ -15,6 +15,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from bcomplex32.evidence import suite
+from bcomplex32.evidence.recordings import recorded
 from bcomplex32.evidence.setup.workload import seeded_spectra
 from bcomplex32.report import plots
 from bcomplex32.report.commands.cli import main
@@ -57,7 +58,7 @@ def two_versions(report):
     run["folder"], run["environment"]["tensorflow"] = "tf2.1-cpu", "2.1.0"
     (copy / "evidence.json").write_text(json.dumps(evidence))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pages, "recorded", lambda _: RECORD)
+        patch.setattr(pages, "recorded", lambda _: recorded("steps") | RECORD)
         combine_reports([copy, report], out)
     return out
 

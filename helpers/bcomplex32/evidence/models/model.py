@@ -32,15 +32,10 @@ class Model(tf.Module):
         return tf.Variable(self.rng.normal(mean, scale, shape), dtype=tf.float32)
 
     def train(self, steps: int = 20, count: int = 4, rate: float = 3e-3) -> list[float]:
-        """Trains the weights in `complex64`, by sign descent on one batch. Returns the losses."""
+        """Trains the weights in `complex64`, on one batch. Returns the losses."""
         examples = [tf.constant(array) for array in self.examples(count)]
-        step, losses = tf.function(training_step(self.loss, self.trainable_variables, 0)), []
-        for _ in range(steps):
-            loss, *gradients = step(*examples)
-            for weight, gradient in zip(self.trainable_variables, gradients, strict=True):
-                weight.assign_sub(rate * tf.sign(gradient))
-            losses.append(float(loss))
-        return losses
+        step = tf.function(training_step(self.loss, self.trainable_variables, watched=0))
+        return descend(lambda: step(*examples), self.trainable_variables, steps, rate)
 
 
 class Net(Model):
@@ -84,3 +79,16 @@ def training_step(
         return [value, *tape.gradient(value, sources)]
 
     return step
+
+
+def descend(
+    step: Callable[[], list[Any]], weights: Sequence[tf.Variable], steps: int, rate: float
+) -> list[float]:
+    """Sign descent, for a `step` that gives the loss and the weights' gradients. Returns losses."""
+    losses = []
+    for _ in range(steps):
+        loss, *gradients = step()
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.assign_sub(rate * tf.sign(gradient))
+        losses.append(float(loss))
+    return losses

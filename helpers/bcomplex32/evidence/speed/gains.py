@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from ..models.model import rounded
 from ..modes import in_mode
 from ..numerics.distance import decibels
 from ..quiet import warnings_hidden
@@ -22,11 +21,12 @@ _COMPARED = 2**18  # elements of each gradient
 
 # By key: the label, the kind of task, and the contender.
 GROUPS = {
+    "nets_recompute": ("Deep nets with recompute=True", "net", "port_recompute"),
+    "nets_bfloat16": ('Deep nets with recompute="bfloat16"', "net", "port_bfloat16"),
     "chains_port": ("Elementwise chains through bc.port", "chain", "port"),
     "chains_operations": ("Elementwise chains of bc operations", "chain", "operations"),
-    "models_keep": ("Models through bc.port, with FFTs and solves kept", "model", "port_keep"),
-    "models_port": ("Models through bc.port, free of complex dtypes", "model", "port"),
-    "nets_recompute": ("Eight layers, each ported with recompute=True", "net", "port_recompute"),
+    "models_port": ("Shallow models through bc.port", "model", "port"),
+    "models_keep": ("Shallow models, with FFTs and solves kept", "model", "port_keep"),
 }
 
 
@@ -46,12 +46,12 @@ def measure_step(
 ) -> Row:
     """Every contender, or `only` these and `complex64`, in graph mode and under XLA."""
     task = step_task(name, size)
-    pairs, originals = zip(*(rounded(task.examples(seed)) for seed in (1, 2)), strict=True)
+    first, second = task.batches(1), task.batches(2)
     steps, truth = [], None
     for contender in (c for c in task.losses if not only or c in ("complex64", *only)):
-        batches = originals if contender.startswith("complex64") else pairs
+        batches = first[contender], second[contender]
         # Without XLA, a chain on planes writes dozens of full-size tensors, and is never faster.
-        needs_xla = KINDS[name] == "chain" and batches is pairs
+        needs_xla = KINDS[name] == "chain" and contender != "complex64"
         for mode in ["xla"] if needs_xla else MODE_NAMES:
             function = in_mode(task.step(contender), mode)
             try:
@@ -63,8 +63,9 @@ def measure_step(
             results = [np.ravel(x.numpy())[:_COMPARED].copy() for x in function(*batches[0])]
             truth = truth or results
             steps[-1].figures["snr_db"] = float(np.min(list(map(decibels, results, truth))))
-    about = {"task": name, "kind": KINDS[name], "elements": originals[0][0].shape.num_elements()}
-    return about | {"contenders": time_steps(steps, seconds)}
+    elements = first["complex64"][0].shape.num_elements()
+    found = time_steps(steps, seconds)
+    return {"task": name, "kind": KINDS[name], "elements": elements, "contenders": found}
 
 
 def compare(row: Row, contender: str) -> Comparison | None:

@@ -23,7 +23,7 @@ def peak_bytes(call: Callable[[], Any], operands: Sequence[Any]) -> int | None:
     """The operands' bytes, plus the most that a call adds. None where that cannot be measured."""
     if "GPU" in tf.nest.flatten(operands)[0].backing_device:
         return None
-    grown = _growth_in_pool(call) if has_memory_pool() else _growth_of_process(call)
+    grown = _growth_in_pool(call) if has_memory_pool() else resident_growth(call)
     return None if grown is None else grown + bytes_of(operands)
 
 
@@ -57,7 +57,8 @@ def _growth_in_pool(call: Callable[[], Any]) -> int:
     return tf.config.experimental.get_memory_info("CPU:0")["peak"] - before
 
 
-def _growth_of_process(call: Callable[[], Any]) -> int | None:
+def resident_growth(call: Callable[[], Any]) -> int | None:
+    """The most that a call adds to the process's resident memory. Only Linux tells."""
     if sys.platform != "linux":
         return None
     try:

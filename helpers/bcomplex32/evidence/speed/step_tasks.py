@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -11,28 +12,29 @@ import bcomplex32 as bc
 
 from ..models import MODELS
 from ..models.chains import CHAINS
-from ..models.model import training_step
+from ..models.model import Block, rounded, training_step
 from ..models.nets import NETS
 from ..numerics.twins import complex64_twin
 
 FULL_SIZE = 2**24  # elements of a chain's input. A smaller size shrinks every batch in proportion.
-KEEP = ("fft", "linalg")
-DEPTH = 8
 
 _BATCHES = {"neural_operator": 128, "speech_mask": 64, "equaliser": 256, "reconstruction": 32}
-_NETS = ("spectral_net", "dense_net")
-KINDS = dict.fromkeys(CHAINS, "chain")
-KINDS |= dict.fromkeys(MODELS, "model") | dict.fromkeys(_NETS, "net")
+_STACKS = {"spectral_16": "spectral_net", "dense_16": "dense_net"}  # of 16 plain layers
+KINDS = dict.fromkeys(CHAINS, "chain") | dict.fromkeys(MODELS, "model")
+KINDS |= dict.fromkeys(NETS, "net") | dict.fromkeys(_STACKS, "stack")
 
 # Those whose name begins with "complex64" take complex64 inputs, and the others Pairs.
 CONTENDERS = {
     "complex64": "complex64",
-    "complex64_recompute": "complex64 with tf.recompute_grad",
-    "cast": "cast through complex64",
-    "operations": "our operations",
+    "complex64_recompute": "tf.recompute_grad on each block",
+    "complex64_remat": "keras.RematScope on each block",
+    "cast": "a cast through complex64",
+    "operations": "bc operations",
     "port": "bc.port",
-    "port_keep": 'bc.port with keep=("fft", "linalg")',
-    "port_recompute": 'bc.port with recompute=True and keep="fft"',
+    "port_keep": "bc.port, FFTs and solves kept",
+    "port_recompute": "recompute=True",
+    "port_bfloat16": 'recompute="bfloat16"',
+    "port_free": "recompute=True, no complex dtype",
 }
 
 Loss = Callable[..., tf.Tensor]
@@ -40,7 +42,8 @@ Loss = Callable[..., tf.Tensor]
 
 class StepTask(NamedTuple):
     losses: dict[str, Loss]  # by contender
-    examples: Callable[[int], list[np.ndarray]]  # from a seed
+    examples: Callable[[int, int], list[np.ndarray]]  # from a count and a seed
+    size: int  # of a batch
     watched: int  # how many of the examples get a gradient
     weights: Sequence[tf.Variable] = ()
 
@@ -48,24 +51,48 @@ class StepTask(NamedTuple):
         """A function from the examples to the loss and its gradients."""
         return training_step(self.losses[contender], self.weights, self.watched)
 
+    def batches(self, seed: int = 1) -> dict[str, list[Any]]:
+        """The same rounded examples, as each contender takes them."""
+        pairs, originals = rounded(self.examples(self.size, seed))
+        return {way: originals if way.startswith("complex64") else pairs for way in self.losses}
+
 
 def step_task(name: str, size: int = FULL_SIZE) -> StepTask:
-    return {"chain": _chain, "model": _model, "net": _net}[KINDS[name]](name, size)
+    if name in _STACKS:
+        task = net_task(_STACKS[name], size, depth=16)
+        ways = ("complex64", "port_recompute", "port_bfloat16")
+        return task._replace(losses={way: task.losses[way] for way in ways})
+    return {"chain": _chain, "model": _model, "net": net_task}[KINDS[name]](name, size)
+
+
+def net_task(name: str, size: int = FULL_SIZE, depth: int | None = None) -> StepTask:
+    """As in training, only the weights get a gradient."""
+    design = NETS[name]
+    net = design.build(depth or design.depth)
+    losses = {
+        "complex64": net.loss,
+        "complex64_recompute": net.with_each_block(_by_hand(tf.recompute_grad)).loss,
+        "complex64_remat": net.with_each_block(_by_hand(_in_remat_scope)).loss,
+        "port_recompute": bc.port(net.loss, keep="fft", recompute=True),
+        "port_bfloat16": bc.port(net.loss, keep="fft", recompute="bfloat16"),
+        "port_free": bc.port(net.loss, recompute=True),
+    }
+    return StepTask(losses, net.examples, _shrunk(design.batch, size), 0, net.trainable_variables)
 
 
 def _chain(name: str, size: int) -> StepTask:
     chain = CHAINS[name]
 
     def loss(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
-        return _power(chain.complex64(a, b))
+        return tf.reduce_mean(complex64_twin("abs2")(chain.complex64(a, b)))
 
     losses = {
         "complex64": loss,
         "cast": lambda *pairs: loss(*map(bc.to_complex64, pairs)),
-        "operations": lambda a, b: _power(chain.operations(a, b)),
+        "operations": lambda a, b: tf.reduce_mean(bc.abs2(chain.operations(a, b), tf.float32)),
         "port": bc.port(loss),
     }
-    return StepTask(losses, functools.partial(_noise, 2, [size]), watched=2)
+    return StepTask(losses, _two_noises, size, watched=2)
 
 
 def _model(name: str, size: int) -> StepTask:
@@ -73,50 +100,37 @@ def _model(name: str, size: int) -> StepTask:
     losses = {
         "complex64": model.loss,
         "port": bc.port(model.loss),
-        "port_keep": bc.port(model.loss, keep=KEEP),
+        "port_keep": bc.port(model.loss, keep=("fft", "linalg")),
     }
-    examples = functools.partial(model.examples, _shrunk(_BATCHES[name], size))
-    return StepTask(losses, examples, 1, model.trainable_variables)
+    count = _shrunk(_BATCHES[name], size)
+    return StepTask(losses, model.examples, count, 1, model.trainable_variables)
 
 
-def _net(name: str, size: int) -> StepTask:
-    net = NETS[name].build(DEPTH)
-    layers, shape = net.blocks, [_shrunk(NETS[name].batch, size), *net.example]
+def _by_hand(checkpointed: Callable[..., Any]) -> Callable[[Block], Block]:
+    """TensorFlow and Keras fail on a complex result, so such a block returns float32 planes."""
 
-    def stacked(wrap: Callable[..., Any]) -> Loss:
-        wrapped = [wrap(layer) for layer in layers]
-        return lambda z: _power(functools.reduce(lambda z, layer: layer(z), wrapped, z))
+    def wrap(block: Block) -> Block:
+        @checkpointed
+        def parts(*inputs: tf.Tensor) -> list[tf.Tensor]:
+            z = block(*inputs)
+            return [tf.math.real(z), tf.math.imag(z)] if z.dtype.is_complex else [z]
 
-    plain = stacked(lambda layer: layer)
-    losses = {
-        "complex64": plain,
-        "complex64_recompute": stacked(_recomputed),
-        "port_recompute": stacked(bc.port(keep="fft", recompute=True)),
-    }
-    return StepTask(losses, functools.partial(_noise, 1, shape), 1, net.trainable_variables)
+        return lambda *inputs: functools.reduce(tf.complex, parts(*inputs))
+
+    return wrap
 
 
-def _power(z: Any) -> tf.Tensor:
-    """The mean squared size, each type in its quickest way."""
-    if isinstance(z, bc.Pair):
-        return tf.reduce_mean(bc.abs2(z, tf.float32))
-    return tf.reduce_mean(complex64_twin("abs2")(z))
+def _in_remat_scope(function: Callable[..., Any]) -> keras.Layer:
+    class Layer(keras.Layer):
+        def call(self, *inputs: tf.Tensor) -> Any:
+            return function(*inputs)
+
+    with keras.RematScope("full"):
+        return Layer()
 
 
-def _recomputed(layer: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[tf.Tensor], tf.Tensor]:
-    """`tf.recompute_grad` fails on a complex result, so the layer returns float32 planes."""
-
-    @tf.recompute_grad
-    def planes(z: tf.Tensor) -> list[tf.Tensor]:
-        result = layer(z)
-        return [tf.math.real(result), tf.math.imag(result)]
-
-    return lambda z: tf.complex(*planes(z))
-
-
-def _noise(count: int, shape: Sequence[int], seed: int) -> list[np.ndarray]:
-    planes = np.random.default_rng(seed).standard_normal((count, *shape, 2), np.float32)
-    return list(planes.view(np.complex64)[..., 0])
+def _two_noises(count: int, seed: int) -> list[np.ndarray]:
+    return list(np.random.default_rng(seed).standard_normal((2, 2 * count), "f4").view("c8"))
 
 
 def _shrunk(batch: int, size: int) -> int:

@@ -1,4 +1,4 @@
-"""`bcomplex32 benchmark`: whole training steps, then single operations at every size."""
+"""`bcomplex32 benchmark`: whole training steps, what memory they need, and single operations."""
 
 import argparse
 import datetime
@@ -16,7 +16,7 @@ from ..._files.replace import replacing
 from ...evidence.records import RequestError, stamped, to_json, verdict
 from ...evidence.setup.devices import select_device
 from ...evidence.setup.machine import processor
-from ...evidence.speed import benchmark, gains
+from ...evidence.speed import benchmark, capacity, gains
 from ...evidence.speed.memory import has_memory_pool
 from ...evidence.speed.step_tasks import CONTENDERS, KINDS
 from ...evidence.speed.tasks import TASKS
@@ -56,6 +56,7 @@ def run_benchmark(device: str, only: str | None, sizes: str | None) -> dict[str,
     counts = SIZES if sizes is None else sorted(map(benchmark.checked_size, sizes.split(",")))
     used = select_device(device).label
     step_rows = list(_measure_steps([n for n in chosen if n in KINDS], max(counts)))
+    memory = _measure_capacity(max(counts)) if "capacity" in chosen else {}
     runs = {}
     for allocator, settings in ALLOCATORS.items():
         reusing = bool(settings)
@@ -64,6 +65,8 @@ def run_benchmark(device: str, only: str | None, sizes: str | None) -> dict[str,
         plan = _plan(names, [n for n in counts if _LARGE <= n <= _REUSE_UP_TO or not reusing])
         runs[allocator] = list(_measure_apart(plan, device, allocator))
     checks = [gains.check_steps(step_rows)] if step_rows else []
+    if memory:
+        checks.append(capacity.check_batches(memory["batches"]))
     if names:
         checks.append(benchmark.check_same_work(row for rows in runs.values() for row in rows))
     return stamped(
@@ -79,12 +82,13 @@ def run_benchmark(device: str, only: str | None, sizes: str | None) -> dict[str,
         allocators=runs,
         gains=gains.gains_of(step_rows),
         steps=step_rows,
+        capacity=memory,
     )
 
 
 def _chosen_tasks(only: str | None) -> list[str]:
     groups = {f"{kind}s": [n for n in KINDS if KINDS[n] == kind] for kind in KINDS.values()}
-    groups["operations"] = list(TASKS)
+    groups |= {"capacity": ["capacity"], "operations": list(TASKS)}
     known = [*groups, *KINDS, *TASKS]
     names = only.split(",") if only else list(groups)
     if unknown := [name for name in names if name not in known]:
@@ -99,6 +103,14 @@ def _measure_steps(names: list[str], size: int) -> Iterator[Row]:
         speeds = ", ".join(f"{label} {each.speed:.2f}" for label, each in found.items() if each)
         print(f"{name}, times as fast as complex64: {speeds}", file=sys.stderr)
         yield row
+
+
+def _measure_capacity(size: int) -> dict[str, list[Row]]:
+    rows: dict[str, list[Row]] = {}
+    for key, row in capacity.measure(size):
+        print(f"{key}: {to_json(row)}", file=sys.stderr)
+        rows.setdefault(key, []).append(row)
+    return rows
 
 
 def _plan(names: list[str], sizes: Sequence[int]) -> list[tuple[str, int]]:

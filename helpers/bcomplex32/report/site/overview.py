@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 Record = dict[str, Any]
 
-# A reader wants to know what porting is, what it gains and how to try it. The proofs follow.
-_FIRST = ["10", "09", "08", "07"]
+# A reader wants to know what porting gains, what it is and how to try it. The proofs follow.
+_FIRST = ["11", "10", "09", "08", "12", "07"]
 # Their figures are times, which differ between any two runs.
 _TIMED = {"benchmark", "training_steps", "audit_cost"}
 

@@ -14,6 +14,7 @@ from pygments.lexers import PythonLexer
 
 from ...evidence.quiet import without_colour
 from ...evidence.recordings import recorded
+from ...evidence.speed.capacity import savings
 from . import gains, overview
 from .cells import PICTURES_KEY, PROVES, RECORDS_KEY, lead_of, outputs_of
 from .dark import darkened
@@ -29,6 +30,7 @@ def index_page(evidence: Record) -> str:
         differences=overview.differences(runs),
         on_gpu=[run for run in runs if run["environment"]["device_used"].startswith("GPU")],
         record=record,
+        savings=savings(record) if record and record.get("capacity") else {},
         sources=gains.sources_of(runs, record),
     )
 
