@@ -38,8 +38,8 @@ class PortedLayer(View):
 
     def __reduce__(self) -> Any:
         """Keras pickles a .keras file, and names a method of the class, which has no module."""
-        load, arguments = super().__reduce__()[:2]
-        return getattr(keras.Layer, load.__name__), arguments  # type: ignore[union-attr]
+        reduced: Any = super().__reduce__()
+        return getattr(keras.Layer, reduced[0].__name__), reduced[1]
 
     def get_config(self) -> dict[str, Any]:
         original, options = (
