@@ -1,6 +1,6 @@
 """Measures the whole `bcomplex32 audit` command as the data grows. Use an environment's Python.
 
-Run it on a quiet machine. docs/audit.md gives its figures for 16384 rows.
+Run it on a quiet machine.
 """
 
 import argparse

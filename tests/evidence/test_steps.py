@@ -94,4 +94,5 @@ def test_the_record_has_every_step_and_every_net():
     record = recorded("steps")
     assert [row["task"] for row in record["steps"]] == list(KINDS)
     assert [gain["key"] for gain in record["gains"]] == list(gains.GROUPS)
+    assert [row["task"] for row in record["capacity"]["batches"]] == list(NETS)
     assert capacity.check_batches(record["capacity"]["batches"]).status == "passed"
