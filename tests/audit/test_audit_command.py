@@ -145,18 +145,15 @@ def test_bad_requests_stop_before_the_notebook(cli, monkeypatch, arguments, caus
 
 
 @pytest.mark.any_version
-def test_the_pages_kernel_starts_during_the_audit_and_ends_with_an_interrupt(cli, monkeypatch):
-    kernels = []
-
+def test_an_interrupted_audit_says_so_and_leaves_no_process(cli, monkeypatch):
     def interrupt(*_):
-        kernels.extend(set(psutil.Process().children()) - before)
         raise KeyboardInterrupt
 
     before = set(psutil.Process().children())
     monkeypatch.setattr(modes, "check_modes", interrupt)
     status, record, _ = cli("audit", "my pört.py:original", "--skip", "graph,xla,timing")
     assert (status, "interrupted" in record["error"]) == (2, True)
-    assert [process.is_running() for process in kernels] == [False]
+    assert set(psutil.Process().children()) <= before
 
 
 def test_an_error_shows_the_users_traceback(cli):

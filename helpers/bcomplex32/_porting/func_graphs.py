@@ -175,7 +175,8 @@ def create_op(kind: str, inputs: Sequence[tf.Tensor], attributes: Mapping[str, A
     """Adds an op to the current graph, and shows it to the tapes as TensorFlow's wrappers do."""
     graph = tf.compat.v1.get_default_graph()
     op = graph._create_op_internal(kind, list(inputs), attrs=dict(attributes), name=kind)
-    if inputs and op.outputs and internals.is_recording():
+    # As in `tf.stop_gradient`: a tape that saw it would ask the ops after it for their gradients.
+    if inputs and op.outputs and kind != "StopGradient" and internals.is_recording():
         listed = _listed(_attributes(op))
         tf.__internal__.record_gradient(kind, list(op.inputs), listed, list(op.outputs))
     return op
