@@ -8,6 +8,7 @@ import argparse
 import json
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -17,6 +18,7 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32._core.internals import portable_stablehlo
+from bcomplex32._core.target import CPU, H100, building_for
 from bcomplex32._elementwise.apply import SHORTCUT_MIN_ELEMENTS
 from bcomplex32.evidence.models import MODELS, Model
 from bcomplex32.evidence.models.model import rounded, training_step
@@ -26,7 +28,6 @@ from bcomplex32.evidence.numerics.contract import PER_COMPONENT
 from bcomplex32.evidence.numerics.samples import random_bits, special_grid
 from bcomplex32.evidence.numerics.twins import off_the_pair_path
 from bcomplex32.evidence.product.programs import CHAINS, LINEAR
-from bcomplex32.evidence.setup.devices import tracing_for
 from bcomplex32.evidence.speed.tasks import TASKS, Task
 
 FORMAT_VERSION = 2
@@ -112,7 +113,7 @@ def task_entry(bundle: Bundle, task: Task, timing_size: int) -> dict[str, Any]:
     if task.name in UNGUARDED:
         # A large product for a CPU is rounded in integers, which no compiler drops.
         small = task.operands(SHORTCUT_MIN_ELEMENTS // 4)
-        with tracing_for("cpu"):
+        with building_for(CPU):
             entry["traced_without_gpu"] = bundle.program(task.pair, small)
     return entry
 
@@ -127,7 +128,8 @@ def model_entry(bundle: Bundle, model: Model, timing_size: int) -> dict[str, Any
     large = tf.nest.map_structure(lambda x: tf.zeros([count, *x.shape[1:]], x.dtype), pairs)
     # Its real products can match a CPU's only with all their bits.
     tf.config.experimental.enable_tensor_float_32_execution(False)
-    case = bundle.case(ported, pairs)
+    with building_for(replace(H100, tensor_float_32=False)):
+        case = bundle.case(ported, pairs)
     tf.config.experimental.enable_tensor_float_32_execution(True)
     timing = {"pair": bundle.program(ported, large)}
     with mock.patch.object(tf.linalg, "solve", hermitian_solve):
@@ -179,7 +181,7 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     if options.timing_size < 1:
         parser.error("--timing-size must be at least 1")
-    with tf.device("CPU:0"), tracing_for("gpu"):
+    with tf.device("CPU:0"), building_for(H100):
         export(options.bundle, options.only, options.timing_size)
 
 

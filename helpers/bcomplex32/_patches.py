@@ -20,7 +20,7 @@ from tensorflow.python.ops.gradients_util import POSSIBLE_GRADIENT_TYPES_HIGHER_
 from . import refusals
 from ._core.internals import MARK
 from ._core.uses import captured_in_float32
-from ._porting.keras_state import note_loss, pairs_restored
+from ._porting.tracing.keras_state import note_loss, pairs_restored
 from ._protocols import OPERATORS
 from .pair import Pair, holds_pair, is_plane
 

@@ -7,7 +7,6 @@ import sys
 import pytest
 import tensorflow as tf
 
-from bcomplex32._core import gpus as visible_gpus
 from bcomplex32._core import internals
 from bcomplex32.evidence.product.placement import check_gpu, check_placement
 from bcomplex32.evidence.records import RequestError
@@ -21,7 +20,7 @@ from bcomplex32.evidence.suite import run_checks
 def gpus(monkeypatch):
     """The list of GPUs that TensorFlow claims to see."""
     listed = []
-    monkeypatch.setattr(tf.config, "get_visible_devices", lambda _: listed)
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda _=None: listed)
     monkeypatch.setattr(tf.config.experimental, "set_memory_growth", lambda *_: None)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     monkeypatch.setenv("XLA_FLAGS", "")
@@ -128,7 +127,6 @@ def test_the_gpu_check_describes_its_card(make_workload, gpus, monkeypatch, tmp_
     monkeypatch.setenv("PATH", str(tmp_path))
     summary = check_gpu(make_workload(device="CPU:1")).summary
     assert summary == "The outputs were made on Card B: compute capability 9.0a, memory 2 MiB."
-    assert visible_gpus.generations() == [9]
 
 
 @pytest.mark.gpu

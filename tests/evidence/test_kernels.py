@@ -4,11 +4,12 @@ import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
+from bcomplex32._core.target import H100, building_for
 from bcomplex32.evidence.numerics import accuracy, contract
 from bcomplex32.evidence.numerics.accuracy import Tally
 from bcomplex32.evidence.product import kernels
 from bcomplex32.evidence.product.kernels import check_kernels, survey
-from bcomplex32.evidence.setup.devices import Device, tracing_for
+from bcomplex32.evidence.setup.devices import Device
 from bcomplex32.evidence.speed import benchmark
 from bcomplex32.evidence.speed.tasks import TASKS
 
@@ -45,7 +46,7 @@ def test_only_full_size_nodes_in_host_memory_are_counted():
 
 @needs_registry
 def test_a_twin_with_no_gpu_kernel_is_timed_on_the_cpu_and_labelled():
-    with tracing_for("gpu"):
+    with building_for(H100):
         rows = [benchmark.measure(name, 96, seconds=0) for name in ("conj", "sqrt")]
     assert [row["moved_to_cpu"] for row in rows] == [[], ["complex64_eager"]]
     check = benchmark.check_same_work(rows)

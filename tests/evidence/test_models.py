@@ -3,7 +3,7 @@
 import pytest
 import tensorflow as tf
 
-from bcomplex32._porting import rules
+from bcomplex32._porting.rules import known_ops
 from bcomplex32.evidence.models import MODELS, porting
 from bcomplex32.evidence.models.nets import NETS
 
@@ -34,7 +34,7 @@ def through_complex64(node, a, b):
 )
 def test_a_wrong_rule_fails_the_check(monkeypatch, workload, op, rule, fault):
     monkeypatch.setattr(porting, "MODELS", {"equaliser": MODELS["equaliser"]})
-    monkeypatch.setitem(rules.RULE_OF, op, rule)
+    monkeypatch.setitem(known_ops.RULE_OF, op, rule)
     check = porting.check_ported_models(workload.device, 0)
     assert check.status == "failed" and fault in check.summary
 

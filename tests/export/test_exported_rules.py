@@ -12,8 +12,8 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32._exporting.export import TARGETS
-from bcomplex32._porting.program import read
-from bcomplex32._porting.rules import RULE_OF
+from bcomplex32._porting.rules.known_ops import RULE_OF
+from bcomplex32._porting.tracing.program import read
 from port_cases import CASES, hermitian
 
 A, B = (

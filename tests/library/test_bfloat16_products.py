@@ -5,16 +5,16 @@ import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
-from bcomplex32._core import gpus
+from bcomplex32._core.target import H100, Target, building_for
 from bcomplex32.evidence.product.scans import graph_nodes
-from bcomplex32.evidence.setup.devices import tracing_for
 from modes import in_mode, run, values
 
 
 @pytest.fixture(autouse=True)
-def hardware(monkeypatch):
+def hardware():
     """XLA runs these products on any CPU, if more slowly."""
-    monkeypatch.setattr(gpus, "multiply_bfloat16", lambda: True)
+    with building_for(Target(multiplies_bfloat16=True)):
+        yield
 
 
 def noise(*shape):
@@ -91,13 +91,12 @@ def test_a_port_never_rounds_an_operand_to_get_it(name):
     assert_rounded_once(run("xla", bc.port(function), Z), function(tf.constant(values(Z))).numpy())
 
 
-def test_a_gradient_that_is_not_bfloat16_keeps_all_its_bits(monkeypatch):
+def test_a_gradient_that_is_not_bfloat16_keeps_all_its_bits():
     step = bc.value_and_grad(bc.port(lambda z: tf.reduce_sum(tf.abs(z @ z) ** 2)))
     z = values(Z)
     truth = 2 * (z @ z @ z.conj().T + z.conj().T @ z @ z)
     assert_rounded_once(run("xla", step, Z)[1][0], truth)
-    monkeypatch.setattr(gpus, "use_tensor_float_32", lambda: True)
-    with tracing_for("gpu"):
+    with building_for(H100):
         assert operand_dtypes("xla", step, Z) == {"bfloat16", "float64"}
 
 
@@ -105,15 +104,15 @@ def square(z):
     return z @ z
 
 
-def test_other_graphs_keep_float32(monkeypatch, tmp_path):
+def test_other_graphs_keep_float32(tmp_path):
     assert operand_dtypes("graph", square, Z) == {"float32"}
     module = tf.Module()
     module.call = tf.function(square, jit_compile=True)
     module.call(Z)
     tf.saved_model.save(module, tmp_path)
     assert operand_dtypes("graph", tf.saved_model.load(tmp_path).call, Z) == {"float32"}
-    monkeypatch.setattr(gpus, "multiply_bfloat16", lambda: False)
-    assert operand_dtypes("xla", square, Z) == {"float32"}
+    with building_for(Target(multiplies_bfloat16=False)):
+        assert operand_dtypes("xla", square, Z) == {"float32"}
 
 
 TRANSFORMS = {

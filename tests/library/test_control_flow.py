@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
-from bcomplex32._core.rules import with_rule
+from bcomplex32._core.derivative_rules import with_rule
 from modes import bits, in_mode, modes_in_turn, run, values
 
 Z = [0.5 + 0.25j, -0.75j]

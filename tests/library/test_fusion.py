@@ -10,7 +10,7 @@ import tensorflow as tf
 import bcomplex32 as bc
 from bcomplex32._core.internals import xla_buffers
 from bcomplex32._core.precision import narrow_in_integers
-from bcomplex32.evidence.setup.devices import tracing_for
+from bcomplex32._core.target import CPU, building_for
 from bcomplex32.evidence.speed.step_tasks import step_task
 from modes import in_mode, run, values
 
@@ -56,14 +56,14 @@ def test_stored_gradients_of_any_length(length):
 def test_a_ported_chain_stores_no_more_than_the_terms_of_its_loss():
     task = step_task("polynomial", 2**16)
     batch = task.batches()["port"]
-    with tf.device("CPU:0"), tracing_for("cpu"):
+    with tf.device("CPU:0"), building_for(CPU):
         _, temporary = xla_buffers(in_mode("xla", task.step("port"), *batch), *batch)
     assert temporary < 1.5 * 4 * 2**16
 
 
 def test_only_the_first_product_of_a_chain_is_rounded_in_integers():
     z = bc.as_pair(np.full(2**14, 1 + 2j))
-    with tracing_for("cpu"):
+    with building_for(CPU):
         chain = tf.function(lambda a: a * a * a * a, jit_compile=True).get_concrete_function(z)
     casts = [op.outputs[0].dtype for op in chain.graph.get_operations() if op.type == "Cast"]
     assert (casts.count(tf.int16), casts.count(tf.bfloat16)) == (2, 4)

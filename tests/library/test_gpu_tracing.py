@@ -2,29 +2,22 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
-from bcomplex32._core import gpus
+from bcomplex32._core import internals
 from bcomplex32._core.precision import narrow, widen
+from bcomplex32._core.target import CPU, H100, Target, building_for
 from bcomplex32.evidence.product.programs import LINEAR, with_gradients
 from bcomplex32.evidence.product.scans import graph_nodes
-from bcomplex32.evidence.setup.devices import tracing_for
 from bcomplex32.evidence.speed.tasks import TASKS
 from modes import bits, in_mode, run, values
 
 (SQUARE,) = TASKS["fft"].operands(64)
-
-
-@pytest.fixture(autouse=True)
-def default_settings():
-    was_enabled = tf.config.experimental.tensor_float_32_execution_enabled()
-    tf.config.experimental.enable_tensor_float_32_execution(True)
-    yield
-    tf.config.experimental.enable_tensor_float_32_execution(was_enabled)
 
 
 def nodes_of(mode, function, *arguments):
@@ -43,20 +36,20 @@ def test_the_guard_changes_no_value():
     planes = tf.bitcast(tf.constant(patterns.astype(np.uint16)), tf.bfloat16)
     floats = tf.constant((patterns << 16 | 0x8000).view(np.float32))  # every tie
     found = {}
-    for kind in ("cpu", "gpu"):
-        with tracing_for(kind):
+    for kind in CPU, H100:
+        with building_for(kind):
             results = run("xla", lambda x, y: (widen(x), narrow(y)), planes, floats)
         found[kind] = [np.where(np.isnan(x), np.nan, x).tobytes() for x in map(np.float32, results)]
-    assert found["cpu"] == found["gpu"]
+    assert found[CPU] == found[H100]
 
 
 @pytest.mark.parametrize(("cast", "dtype"), [(widen, tf.bfloat16), (narrow, tf.float32)])
 def test_only_a_compiled_graph_beside_a_gpu_has_the_guard(cast, dtype):
-    for kind, mode in [("cpu", "xla"), ("gpu", "graph"), ("gpu", "xla")]:
-        with tracing_for(kind):
+    for kind, mode in [(CPU, "xla"), (H100, "graph"), (H100, "xla")]:
+        with building_for(kind):
             ops = {node.op for node in nodes_of(mode, cast, tf.ones(2, dtype))}
         guarded = {"SelectV2", "XlaOptimizationBarrier"} <= ops
-        assert guarded == ((kind, mode) == ("gpu", "xla"))
+        assert guarded == ((kind, mode) == (H100, "xla"))
 
 
 def test_a_compiled_function_that_is_saved_without_a_gpu_has_the_guard(tmp_path):
@@ -65,7 +58,7 @@ def test_a_compiled_function_that_is_saved_without_a_gpu_has_the_guard(tmp_path)
 
     module = tf.Module()
     module.call = tf.function(lambda z: z * z * z, jit_compile=True)
-    with tracing_for("cpu"):
+    with building_for(CPU):
         expected = with_gradients(module.call)(SQUARE)
         tf.saved_model.save(module, tmp_path)
         assert not has_guard(module.call.get_concrete_function(SQUARE).graph)
@@ -76,10 +69,9 @@ def test_a_compiled_function_that_is_saved_without_a_gpu_has_the_guard(tmp_path)
 
 @pytest.mark.parametrize("is_enabled", [True, False])
 def test_a_model_that_is_saved_without_a_gpu_never_meets_tensor_float_32(tmp_path, is_enabled):
-    tf.config.experimental.enable_tensor_float_32_execution(is_enabled)
     module = tf.Module()
     module.call = tf.function(lambda z: bc.port(lambda w: tf.exp(w) @ w)(bc.fft(z)))
-    with tracing_for("cpu"):
+    with building_for(Target(tensor_float_32=is_enabled)):
         expected = values(module.call(SQUARE))
         tf.saved_model.save(module, tmp_path)
     reloaded = tf.saved_model.load(tmp_path).call
@@ -104,21 +96,20 @@ def second_derivative(function):
 )
 def test_transformations_go_through_the_guard(mode, transform):
     found = {}
-    for kind in ("cpu", "gpu"):
-        with tracing_for(kind):
+    for kind in CPU, H100:
+        with building_for(kind):
             found[kind] = bits(run(mode, transform(lambda z: bc.cumsum(z * z)), SQUARE))
-    assert found["cpu"].any() and np.array_equal(found["cpu"], found["gpu"])
+    assert found[CPU].any() and np.array_equal(found[CPU], found[H100])
 
 
 @pytest.mark.parametrize("name", ["rfft", "irfft", "prime_fft", "float32_matmul"])
 def test_float32_operands_never_meet_tensor_float_32(name):
-    with tracing_for("cpu"):
+    with building_for(CPU):
         expected = values(run("graph", LINEAR[name], SQUARE))
-    with tracing_for("gpu"):
+    with building_for(H100):
         assert product_dtypes(LINEAR[name]) == {"float64"}
         got = values(run("graph", LINEAR[name], SQUARE))
     np.testing.assert_allclose(got, expected, rtol=2**-7, atol=1e-5)
-    assert tf.config.experimental.tensor_float_32_execution_enabled()
 
 
 PORTED = {
@@ -133,25 +124,45 @@ PORTED = {
 
 @pytest.mark.parametrize("name", PORTED)
 def test_a_ports_complex_products_and_their_gradients_never_meet_it(name):
-    with tracing_for("cpu"):
+    with building_for(CPU):
         expected = run("graph", with_gradients(bc.port(PORTED[name])), SQUARE)
-    with tracing_for("gpu"):
+    with building_for(H100):
         assert product_dtypes(bc.port(PORTED[name])) == {"float64"}
         got = run("graph", with_gradients(bc.port(PORTED[name])), SQUARE)
     for found, truth in zip(*map(tf.nest.flatten, (got, expected)), strict=True):
         np.testing.assert_allclose(values(found), values(truth), rtol=2**-7, atol=1e-5)
 
 
-def test_products_stay_in_float32_where_that_loses_nothing(monkeypatch):
-    with tracing_for("gpu"):
+def test_products_stay_in_float32_where_that_loses_nothing():
+    with building_for(H100):
         assert product_dtypes(lambda z: z @ z) == {"float32"}
         assert product_dtypes(bc.port(lambda z: tf.abs(z) @ tf.abs(z))) == {"float32"}  # as its own
         assert product_dtypes(lambda z: bc.einsum("ij,j", z, np.arange(8) / 3)) == {"float64"}
-        tf.config.experimental.enable_tensor_float_32_execution(False)
-        assert product_dtypes(bc.fft) == {"float32"}
-    tf.config.experimental.enable_tensor_float_32_execution(True)
-    monkeypatch.setattr(gpus, "generations", lambda: [7])  # older than TensorFloat-32
-    assert product_dtypes(bc.fft) == {"float32"}
+    older_card = replace(H100, multiplies_bfloat16=False)
+    for target in replace(H100, tensor_float_32=False), older_card:
+        with building_for(target):
+            assert product_dtypes(bc.fft) == {"float32"}
+
+
+@pytest.mark.parametrize("device", ["/TPU:0", "/job:worker/device:GPU:1"])
+def test_a_device_that_only_a_scope_names_gets_the_precautions(device):
+    def inside(z):
+        with tf.device(device):
+            return tf.cond(z.real[0, 0] > 0, lambda: ported(z), lambda: z)
+
+    ported = bc.port(PORTED["matmul"])
+    assert product_dtypes(inside) == {"float64"}
+    with tf.device(device):
+        assert product_dtypes(ported) == {"float64"}
+
+
+def test_a_visible_card_is_read_into_the_target(monkeypatch):
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda: [card])
+    monkeypatch.setattr(internals, "device_details", lambda x: {"compute_capability": x.name})
+    for capability, is_recent in ("7.5", False), ("9.0a", True):
+        card = tf.config.PhysicalDevice(capability, "GPU")
+        target = Target.current()
+        assert (target.is_cpu, target.multiplies_bfloat16) == (False, is_recent)
 
 
 # The report's own process has changed both settings.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
-from . import internals
+from .target import Target
 
 # Up to here, float32 loses at most a quarter of a bfloat16 ulp, whatever the order of the terms.
 SHORT = 2**14
@@ -20,7 +20,7 @@ def is_long(lengths: Iterable[int | None], limit: int = SHORT) -> bool:
 
 def running_dtype(lengths: Iterable[int | None]) -> tf.DType:
     """The dtype for a sum whose terms may be added one by one."""
-    limit = _SHORT_IN_XLA if internals.in_xla() else SHORT
+    limit = _SHORT_IN_XLA if Target.current().xla else SHORT
     return tf.float64 if is_long(lengths, limit) else tf.float32
 
 
@@ -30,7 +30,7 @@ def total(values: tf.Tensor, axes: tuple[int, ...] | None, keepdims: bool = Fals
     is_last = axes is None or (
         rank is not None and sorted(axes) == [*range(rank - len(axes), rank)]
     )
-    if is_last and not internals.in_xla():
+    if is_last and not Target.current().xla:
         return tf.reduce_sum(values, axes, keepdims)  # TensorFlow adds the last axes in a tree
     if axes is None:
         dtype = running_dtype([values.shape.num_elements()])

@@ -5,26 +5,12 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from . import gpus, internals
-from .rules import with_rule
+from . import internals
+from .derivative_rules import with_rule
+from .target import Target
 
 _SIGN_BIT = -(2**31)
 _SOURCES = ("Const", "Placeholder", "ReadVariableOp")
-
-
-def compiles_for_cpu() -> bool:
-    """Whether XLA will compile the graph that is being traced, and no GPU could run it."""
-    return internals.in_xla() and not gpus.generations()
-
-
-def may_compile_for_gpu() -> bool:
-    """Whether XLA will compile that graph, and a GPU may run it: here, or after it is saved."""
-    return internals.in_xla() and (bool(gpus.generations()) or internals.is_saving())
-
-
-def runs_here() -> bool:
-    """Whether it is compiled for a CPU and not saved. A saved rule does not survive every use."""
-    return compiles_for_cpu() and not internals.is_saving()
 
 
 def is_computed(x: tf.Tensor) -> bool:
@@ -60,7 +46,7 @@ def before_total(x: tf.Tensor) -> tf.Tensor:
     Without it, TensorFlow 2.22 stores their operands and most values that lead to those, where a
     gradient would otherwise compute them again within its own loop.
     """
-    if x.dtype != tf.float32 or not runs_here():
+    if x.dtype != tf.float32 or not Target.current().xla_here_only:
         return x
     return with_rule(lambda inputs: [twin(*inputs)], lambda _, incoming: incoming, [x])[0]
 
@@ -79,7 +65,7 @@ def stored(x: tf.Tensor) -> tf.Tensor:
 
     Without it, XLA fuses the reversals of an inverse real FFT into a loop that does not vectorise.
     """
-    if not compiles_for_cpu():
+    if not Target.current().xla_on_cpu:
         return x
     places = tf.range(tf.minimum(tf.size(x), 2))
     zeros = tf.fill(tf.shape(places), tf.constant(-0.0, x.dtype))
@@ -94,7 +80,7 @@ def gradients_apart(planes: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
     TensorFlow 2.21 then evaluates a value that both planes need once for each path that leads to
     it, which takes a hundred times as long after a few operations.
     """
-    if not (compiles_for_cpu() and all(map(is_computed, planes))):
+    if not (Target.current().xla_on_cpu and all(map(is_computed, planes))):
         return planes
     return with_rule(list, lambda _, incoming: [*map(stored, incoming)], planes)
 
@@ -105,7 +91,8 @@ def between_casts(x: tf.Tensor) -> tf.Tensor:
     Without it, XLA on a GPU drops a cast to bfloat16 that a cast back follows, and so the rounding.
     A bitcast would stop that too, but has no gradient.
     """
-    if x.dtype != tf.bfloat16 or not may_compile_for_gpu():
+    target = Target.current()
+    if x.dtype != tf.bfloat16 or not target.xla or target.xla_here_only:
         return x
     return tf.where(_opaque_true()(), x, tf.zeros((), x.dtype))
 

@@ -14,9 +14,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import internals
-from .barriers import may_compile_for_gpu
-from .rules import Tensors
+from .derivative_rules import Tensors
+from .target import Target
 
 # Below this many elements, one compilation costs as much as dozens of calls.
 MIN_ELEMENTS = 2**18
@@ -44,7 +43,7 @@ class Cache:
 
     def get(self, key: Key, function: Function, specs: Any, at_once: bool = False) -> Any:
         """The trace of `function` for these TensorSpecs, or None if it is still too rarely used."""
-        entry = (key, tuple(specs), internals.in_xla(), may_compile_for_gpu())
+        entry = (key, tuple(specs), Target.current())
         traced = self.traces.pop(entry, None)
         if traced is None:
             calls = self.waiting.pop(entry, 0) + 1

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from ..pair import Pair, holds_pair, is_pair, plane_bits
 from .barriers import gradients_apart
+from .derivative_rules import Tensors, with_rule
 from .precision import round_once, widen
-from .rules import Tensors, with_rule
 from .shapes import broadcast_against, require_broadcastable, require_equal_shapes
 from .uses import captured_in_float32
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -160,6 +161,15 @@ def map_until(is_leaf: Callable[[Any], bool], function: Callable[..., Any], *nes
 def eager_device() -> str:
     """The device of the enclosing `tf.device` or replica."""
     return context.context().device_name
+
+
+def device_types_in_scope() -> set[str]:
+    """Those that the enclosing `tf.device` scopes name, such as `TPU`."""
+    names, graph = [context.context().device_name], tf.compat.v1.get_default_graph()
+    while graph is not None and not tf.executing_eagerly():
+        names += [scope.display_name for scope in graph._device_function_stack.peek_objs()]
+        graph = getattr(graph, "outer_graph", None)
+    return {kind.upper() for kind in re.findall(r"(?i)([cgt]pu)\b", " ".join(names))}
 
 
 def is_op_type(name: Any) -> bool:

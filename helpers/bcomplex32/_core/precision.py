@@ -3,10 +3,11 @@
 import numpy as np
 import tensorflow as tf
 
-from . import compiled, gpus
-from .barriers import between_casts, runs_here
+from . import compiled
+from .barriers import between_casts
+from .derivative_rules import Tensors, with_rule
 from .internals import MARK
-from .rules import Tensors, with_rule
+from .target import Target
 
 # Their results hold only values of their float32 inputs, their negatives and zeros.
 _MOVING = frozenset(
@@ -46,7 +47,11 @@ def widen_argument(plane: tf.Tensor) -> tf.Tensor:
     def rule(_: Tensors, incoming: Tensors) -> Tensors:
         return with_rule(lambda x: [narrow_in_integers(*x)], lambda _, g: [widen(*g)], incoming)
 
-    return with_rule(lambda x: [widen(*x)], rule, [plane])[0] if runs_here() else widen(plane)
+    return (
+        with_rule(lambda x: [widen(*x)], rule, [plane])[0]
+        if Target.current().xla_here_only
+        else widen(plane)
+    )
 
 
 def widen_for_product(plane: tf.Tensor) -> tf.Tensor:
@@ -56,7 +61,7 @@ def widen_for_product(plane: tf.Tensor) -> tf.Tensor:
     """
     if plane.dtype == tf.bfloat16:
         return widen(plane)
-    return tf.cast(plane, tf.float64) if gpus.use_tensor_float_32() else plane
+    return tf.cast(plane, tf.float64) if Target.current().cuts_products else plane
 
 
 def holds_bfloat16(plane: tf.Tensor) -> bool:

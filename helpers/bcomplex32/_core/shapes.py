@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from . import accumulate, internals
+from . import accumulate
+from .target import Target
 
 
 def require_equal_shapes(planes: Mapping[str, tf.Tensor], strict: bool = False) -> list[tf.Tensor]:
@@ -79,7 +80,7 @@ def may_drift(own: tf.TensorShape, full: tf.TensorShape) -> bool:
     """Whether broadcasting `own` to `full` gives a gradient that is too long a sum for float32."""
     if own.rank is None or full.rank is None:
         return False
-    if own.num_elements() == 1 and not internals.in_xla():
+    if own.num_elements() == 1 and not Target.current().xla:
         return False  # TensorFlow adds a sum over all axes in a tree
     padded = [1] * (full.rank - own.rank) + own.as_list()
     lengths = [n for size, n in zip(padded, full, strict=True) if size == 1]

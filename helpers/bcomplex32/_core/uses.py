@@ -12,8 +12,8 @@ from typing import Any
 import tensorflow as tf
 
 from . import internals
+from .derivative_rules import with_rule
 from .precision import narrow, widen
-from .rules import with_rule
 
 # So many gradients are added with three roundings, which are not worth the copy's memory.
 _FEW = 4

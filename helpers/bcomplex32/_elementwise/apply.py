@@ -5,12 +5,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._core import compiled, internals
-from .._core.barriers import compiles_for_cpu, is_computed, opaque, twin
+from .._core import compiled
+from .._core.barriers import is_computed, opaque, twin
+from .._core.derivative_rules import Tensors
 from .._core.operands import Planes, Wide, operand_planes, to_wide
 from .._core.precision import narrow, narrow_in_integers
-from .._core.rules import Tensors
 from .._core.shapes import require_broadcastable
+from .._core.target import Target
 from .formula import Formula, grouped
 from .gradients import Gradient
 
@@ -41,7 +42,7 @@ def apply_to_planes(
 
     def rounded(plane: tf.Tensor) -> tf.Tensor:
         # A short sum of the result keeps the order that it has in complex64 only after a cast.
-        if in_integers and compiles_for_cpu() and _is_large(plane):
+        if in_integers and Target.current().xla_on_cpu and _is_large(plane):
             return narrow_in_integers(plane)
         return narrow(plane, dtype)
 
@@ -57,7 +58,7 @@ def apply_to_planes(
 def _rounded_value(
     formula: Formula, groups: Sequence[Planes], rounded: Callable[[tf.Tensor], tf.Tensor]
 ) -> Tensors:
-    in_xla = internals.in_xla()
+    in_xla = Target.current().xla
 
     def evaluate(value: Callable[..., Planes]) -> Tensors:
         operands = [_hidden_from_folding(planes) for planes in groups]

@@ -15,9 +15,9 @@ from typing import Any
 import tensorflow as tf
 
 from .._core import compiled
+from .._core.derivative_rules import Derivative, Tensors, with_rule
 from .._core.operands import Planes, Wide, to_wide
 from .._core.precision import narrow
-from .._core.rules import Rule, Tensors, with_rule
 from .._core.shapes import sum_to_shape
 from .formula import Formula, Pullback, grouped
 
@@ -62,7 +62,7 @@ class Gradient:
         """This rule in ops that TensorFlow can differentiate."""
         return self._textbook([*inputs, *incoming])
 
-    def _to_save(self, inputs: Tensors, results: Tensors) -> Rule:
+    def _to_save(self, inputs: Tensors, results: Tensors) -> Derivative:
         """A SavedModel stores a rule's ops, but not the rules that those have in turn.
 
         So it gets the plain rule, unless that is slower than the pullback. The next order is then

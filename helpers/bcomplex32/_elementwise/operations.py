@@ -10,9 +10,9 @@ from typing import Any
 import tensorflow as tf
 
 from .._core.convert import both_planes, checked_planes
+from .._core.derivative_rules import with_rule
 from .._core.operands import Planes, operand_planes, to_wide
 from .._core.precision import narrow, round_once, widen
-from .._core.rules import with_rule
 from .._core.shapes import broadcast_against, may_drift, require_broadcastable
 from ..pair import Pair
 from .apply import apply, apply_to_planes

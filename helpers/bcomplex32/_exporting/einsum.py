@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from .._linear.real_products import as_matmul
 from .._linear.subscripts import Labels, labels_in
-from .._porting.node import Node
+from .._porting.rules.node import Node
 
 
 def einsum(node: Node, *operands: tf.Tensor) -> Any:

@@ -1,9 +1,8 @@
 """Ports a model, has it converted, checks the result, and only then writes it."""
 
-import contextlib
 import importlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -11,10 +10,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from .._core.target import Target, building_for
 from .._files.replace import replacing
-from .._porting.node import source_of
 from .._porting.port import original_of, port
-from .._porting.program import read
+from .._porting.rules.node import source_of
+from .._porting.tracing.program import read
 from . import litert, onnx
 from .errors import ExportError, MissingOp
 from .frozen import frozen
@@ -95,7 +95,7 @@ def export(
     signature = Signature(original_of(fn), example, dynamic_axes)
     specs = [x.in_file for x in signature.inputs]
     try:
-        with _as_on_a_cpu():
+        with building_for(Target(tensor_float_32=False)), tf.device("/CPU:0"):
             ported = tf.function(port(signature.call), autograph=False).get_concrete_function(
                 *specs
             )
@@ -138,18 +138,6 @@ def require(target: ModuleType) -> None:
             raise ImportError(
                 f'bc.export needs {package} ({error}): pip install "bcomplex32[{target.EXTRA}]"'
             ) from None
-
-
-@contextlib.contextmanager
-def _as_on_a_cpu() -> Iterator[None]:
-    """Beside a GPU with TensorFloat-32, a port would multiply its matrices in float64."""
-    enabled = tf.config.experimental.tensor_float_32_execution_enabled()
-    tf.config.experimental.enable_tensor_float_32_execution(False)
-    try:
-        with tf.device("/CPU:0"):
-            yield
-    finally:
-        tf.config.experimental.enable_tensor_float_32_execution(enabled)
 
 
 def _converted(function: Any, target: ModuleType) -> bytes:

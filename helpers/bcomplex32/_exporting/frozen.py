@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._porting import func_graphs
-from .._porting.node import Node
-from .._porting.planes import Complex, Value
-from .._porting.program import Step, read
-from .._porting.rules import RULES, Rule
-from .._porting.walk import Walk
+from .._porting.rules.known_ops import RULES, Rule
+from .._porting.rules.node import Node
+from .._porting.rules.planes import Complex, Value
+from .._porting.rules.walk import Walk, on_planes
+from .._porting.tracing.program import read
 from .errors import ExportError
 
 # A variable's value stands in the place of its handle. A file asserts and prints nothing.
@@ -42,12 +41,12 @@ def frozen(function: Any, specs: Sequence[tf.TensorSpec], stand_ins: Mapping[str
 
 
 def _rebuilt(function: Any, stand_ins: Mapping[str, Rule], *inputs: tf.Tensor) -> Any:
-    program, closure = read(function.graph)
+    program, closure = read(function.graph, is_compiled=True)  # which inlines every call
     variables = {id(variable.handle): variable for variable in function.variables}
     for step in program.all_steps():
         step.after, step.gradient = [], None
     constants = [_constant(variables.get(id(tensor), tensor)) for tensor in closure]
-    outputs = _Freezing(stand_ins)(program, [*inputs, *constants])
+    outputs = Walk(functools.partial(_frozen_op, stand_ins))(program, [*inputs, *constants])
     return tf.nest.pack_sequence_as(function.structured_outputs, outputs)
 
 
@@ -65,28 +64,15 @@ def _each(value: Value, function: Any, *args: Any, **kwargs: Any) -> Value:
     return tf.nest.map_structure(lambda plane: function(plane, *args, **kwargs), value)
 
 
-class _Freezing(Walk):
-    def __init__(self, stand_ins: Mapping[str, Rule]) -> None:
-        super().__init__(frozenset())
-        self.stand_ins = stand_ins
-
-    def body_walk(self, step: Step) -> Walk:
-        return _Freezing(self.stand_ins)
-
-    def _is_kept(self, op: tf.Operation) -> bool:
-        return False
-
-    def _rebuilt(self, node: Node, inputs: list[Value]) -> Any:
-        kind = node.op.type
-        if kind in _WITHOUT_STATE:
-            return _WITHOUT_STATE[kind](node, *inputs)
-        if kind.endswith("PartitionedCall"):  # a compiled function, which would stay one op
-            return node.walk(func_graphs.function_graph(node.op, node["f"]), inputs)
-        if node.op.op_def.is_stateful and kind not in RULES["Control flow"]:
-            raise ExportError(
-                f"{kind} at {node.source} is random or has state, which a frozen file cannot "
-                "reproduce. Make that value an argument"
-            )
-        if kind in self.stand_ins and not any(isinstance(value, Complex) for value in inputs):
-            return self.stand_ins[kind](node, *inputs)
-        return super()._rebuilt(node, inputs)
+def _frozen_op(stand_ins: Mapping[str, Rule], node: Node, *inputs: Value) -> Any:
+    kind = node.op.type
+    if kind in _WITHOUT_STATE:
+        return _WITHOUT_STATE[kind](node, *inputs)
+    if node.op.op_def.is_stateful and kind not in RULES["Control flow"]:
+        raise ExportError(
+            f"{kind} at {node.source} is random or has state, which a frozen file cannot "
+            "reproduce. Make that value an argument"
+        )
+    if kind in stand_ins and not any(isinstance(value, Complex) for value in inputs):
+        return stand_ins[kind](node, *inputs)
+    return on_planes(node, *inputs)

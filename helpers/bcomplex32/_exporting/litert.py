@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._porting.node import Node
+from .._porting.rules.node import Node
 from . import stand_ins
 from .errors import ExportError, MissingOp
 from .signature import Arrays

@@ -8,9 +8,10 @@ from typing import Any
 import tensorflow as tf
 
 from .._core import internals
-from .._porting import control_flow, func_graphs
-from .._porting.node import Node
-from .._porting.planes import Value
+from .._porting.rules import control_flow
+from .._porting.rules.node import Node
+from .._porting.rules.planes import Value
+from .._porting.tracing import func_graphs
 
 MAX_STEPS = 128
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from .._core import internals
 from .._linear.linear import sizes
-from .._porting.node import Node
+from .._porting.rules.node import Node
 from . import stand_ins
 from .errors import ExportError, MissingOp
 from .signature import Arrays

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._linear.linear import sizes
-from .._porting.node import Node
+from .._porting.rules.node import Node
 from .errors import ExportError
 
 MAX_ROWS = 32  # a complex matrix has become a real one of twice its size

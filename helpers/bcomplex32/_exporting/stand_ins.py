@@ -12,9 +12,9 @@ import tensorflow as tf
 
 from .._core import internals
 from .._linear.linear import sizes
-from .._porting.functions import sign_of
-from .._porting.node import Node
-from .._porting.rules import Rule
+from .._porting.rules.elementary import sign_of
+from .._porting.rules.known_ops import Rule
+from .._porting.rules.node import Node
 from . import loops, small_matrices
 from .einsum import einsum
 

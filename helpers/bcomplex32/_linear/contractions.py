@@ -6,9 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from .._core import accumulate, algebra
+from .._core.derivative_rules import rule_of, with_rule
 from .._core.operands import Planes, operand_planes
 from .._core.precision import narrow, widen_for_product
-from .._core.rules import rule_of, with_rule
 from .._core.shapes import require_broadcastable, require_equal_shapes
 from ..pair import Pair
 from . import linear

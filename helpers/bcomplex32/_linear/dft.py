@@ -10,9 +10,10 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from .._core import compiled, gpus, internals
+from .._core import compiled
+from .._core.derivative_rules import with_rule
 from .._core.operands import Planes
-from .._core.rules import with_rule
+from .._core.target import Target
 from . import long_dft, short_dft
 from .linear import resize, sizes
 
@@ -73,7 +74,7 @@ def _is_short(n: int, plane: tf.Tensor, axis: int, is_real: bool = False) -> boo
 
     A real transform's matrix has a quarter of the entries, and its FFT has more passes.
     """
-    if not internals.in_xla():
+    if not Target.current().xla:
         return n <= (4 if is_real else 2) * _SHORT
     return n <= (4 if is_real else 1) * _SHORT and axis == plane.shape.rank - 1
 
@@ -87,11 +88,10 @@ def _shared(function: Callable[..., Planes], *options: Hashable) -> Map:
     """Under XLA, transforms of one shape share a trace, which shortens a model's first call."""
 
     def call(planes: Planes) -> Planes:
-        if not internals.in_xla():
+        if not Target.current().xla:
             return inline(planes)
         specs = [tf.TensorSpec(plane.shape, plane.dtype) for plane in planes]
-        key = (function, options, gpus.use_tensor_float_32())
-        return compiled.graphs.get(key, inline, specs, at_once=True)(*planes)
+        return compiled.graphs.get((function, options), inline, specs, at_once=True)(*planes)
 
     def inline(planes: Planes) -> Planes:
         return function(planes, *options)
@@ -109,6 +109,6 @@ def _along(axis: int, planes: Planes, forward: Map, adjoint: Map | None = None) 
 
 def _with_adjoint(forward: Map, adjoint: Map, planes: Planes) -> Planes:
     """Under XLA the gradient is a transform too. TensorFlow's own takes three times as long."""
-    if not internals.in_xla():
+    if not Target.current().xla:
         return forward(planes)
     return with_rule(forward, lambda z, g: _with_adjoint(adjoint, forward, g)[: len(z)], planes)

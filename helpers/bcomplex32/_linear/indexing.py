@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._core import internals
 from .._core.barriers import gradients_apart
 from .._core.convert import checked_pair, tensor_in
+from .._core.derivative_rules import rule_of, with_rule
 from .._core.operands import Planes
 from .._core.precision import narrow, widen
-from .._core.rules import rule_of, with_rule
 from .._core.shapes import require_equal_shapes
+from .._core.target import Target
 from ..pair import Pair
 
 _ALL = slice(None)
@@ -28,7 +28,7 @@ def index(z: Pair, key: Any) -> Pair:
     axes = _first_axes(items, z.shape)
     arrays = [x for x in items if tf.is_tensor(x) and (x.dtype.is_bool or x.shape.rank != 0)]
     has_arrays = bool(arrays)
-    if arrays[1:] and internals.in_xla() and any(map(_is_run_time_mask, arrays)):
+    if arrays[1:] and Target.current().xla and any(map(_is_run_time_mask, arrays)):
         raise ValueError(
             "XLA cannot broadcast a mask's indices against another array's: index in two steps"
         )
@@ -164,7 +164,7 @@ def _from_front(rows: Any, plane: tf.Tensor, axis: int, in_range: list[tf.Tensor
             raise IndexError(f"An index is out of range for axis {axis} of shape {plane.shape}")
         return tf.constant(np.where(known < 0, known + length, known), tf.int64)
     length = tf.shape(plane, tf.int64)[axis]
-    if internals.in_xla():
+    if Target.current().xla:
         in_range.append(tf.reduce_all((rows >= -length) & (rows < length)))
     return tf.where((rows < 0) & (rows >= -length), rows + length, rows)
 

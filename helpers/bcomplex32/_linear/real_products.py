@@ -10,11 +10,12 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from .._core import gpus, internals
+from .._core import internals
 from .._core.algebra import is_zero
+from .._core.derivative_rules import with_rule
 from .._core.operands import Planes
 from .._core.precision import holds_bfloat16, widen_for_product
-from .._core.rules import with_rule
+from .._core.target import Target
 from .linear import sizes
 from .subscripts import Labels, labels_in
 
@@ -46,7 +47,8 @@ def in_bfloat16(equation: str, a: Planes, b: Planes) -> Product | None:
     With only AVX2 it would take half as long again. A SavedModel keeps the plain product, because
     it may run anywhere.
     """
-    if not (internals.in_xla() and gpus.multiply_bfloat16()) or internals.is_saving():
+    target = Target.current()
+    if not (target.xla and target.multiplies_bfloat16) or target.saved:
         return None
     a, b = ([plane for plane in planes if not is_zero(plane)] for planes in (a, b))
     labels = labels_in(equation, a[0].shape, b[0].shape)

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from .._core import gpus
 from .._core.algebra import product
 from .._core.barriers import gradients_apart, stored
 from .._core.operands import Planes
+from .._core.target import Target
 
 
 def transform(n: int, sign: int, power: float, planes: Planes) -> Planes:
@@ -47,7 +47,7 @@ def _matrix(n: int, sign: int, power: float) -> np.ndarray:
 
 def _transposed(matrix: np.ndarray, planes: Planes) -> tf.Tensor:
     """In a dtype of which a matrix product reads all the bits."""
-    return tf.constant(matrix.T, tf.float64 if gpus.use_tensor_float_32() else planes[0].dtype)
+    return tf.constant(matrix.T, tf.float64 if Target.current().cuts_products else planes[0].dtype)
 
 
 def _product(transposed: tf.Tensor, plane: tf.Tensor) -> tf.Tensor:

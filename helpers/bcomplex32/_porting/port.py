@@ -1,5 +1,6 @@
 """`bc.port`: checks the request, and ports a function, a module, a layer or a model."""
 
+import copyreg
 import functools
 import types
 from collections.abc import Callable, Iterable
@@ -9,11 +10,11 @@ import keras
 import tensorflow as tf
 
 from .._core import internals
-from .func_graphs import AutoTrackable
-from .function import Options, Porting, Recompute, ported_function
-from .keras_views import ported_layer
-from .rules import GROUPS
-from .views import View, ported_module
+from .rules.known_ops import GROUPS
+from .tracing.func_graphs import AutoTrackable
+from .wrappers.function import Options, Porting, Recompute, ported_function
+from .wrappers.keras_views import ported_layer
+from .wrappers.views import View, ported_module
 
 
 def port(
@@ -62,7 +63,9 @@ def port(
     if isinstance(fn, keras.Layer):
         return ported_layer(fn, options)
     if isinstance(fn, AutoTrackable):
-        return ported_module(fn, options)
+        view = ported_module(fn, options)
+        copyreg.pickle(type(view), _ported_again)
+        return view
     return ported_function(fn, options)
 
 
@@ -86,6 +89,12 @@ def kept_types(keep: str | Iterable[str] | None) -> frozenset[str]:
                 f"not {name!r}"
             )
     return frozenset().union(*(GROUPS.get(name, [name]) for name in names))
+
+
+def _ported_again(view: View) -> Any:
+    """A module's pickle names only what is public."""
+    keep, recompute = sorted(view.porting.options.keep), view.porting.options.recompute
+    return functools.partial(port, keep=keep, recompute=recompute), (view.porting.original,)
 
 
 def _require_portable(fn: Any) -> None:

@@ -11,8 +11,8 @@ import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
-from bcomplex32._porting import eager
 from bcomplex32._porting.port import original_of
+from bcomplex32._porting.wrappers import eager
 from modes import run, values
 from porting import H, X, assert_close, complex_ops, gradient
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32._core.internals import xla_buffers
-from bcomplex32._porting.checkpoints import Cost, plan
+from bcomplex32._porting.passes.planner import Cost, plan
 from modes import bits, in_mode, modes_in_turn, run
 from porting import H, X, assert_close, gradient
 

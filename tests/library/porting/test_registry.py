@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow.python.framework import kernels, op_def_registry
 
 import bcomplex32 as bc
-from bcomplex32._porting.rules import RULE_OF, RULES
+from bcomplex32._porting.rules.known_ops import RULE_OF, RULES
 
 COMPLEX = tf.complex64.as_datatype_enum
 PAGE = (Path(__file__).parents[3] / "docs" / "ported-ops.md").read_text(encoding="utf-8")

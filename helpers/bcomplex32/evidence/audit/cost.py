@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..._core.convert import to_complex64
-from ..._porting.rules import GROUPS
+from ..._porting.rules.known_ops import GROUPS
 from ...pair import Pair
 from ..numerics.distance import distance, snr_of
 from ..product.scans import graph_nodes

@@ -10,7 +10,7 @@ import tensorflow as tf
 from google.protobuf import message, text_format
 
 from ..._core.internals import GraphDebugInfo, SavedModel
-from ..._porting.walk import KEPT_SCOPE
+from ..._porting.rules.walk import KEPT_SCOPE
 from ..product.graphs import HLO_STAGES
 from ..product.scans import Finding, count_hlo_types, graph_nodes, scan_graphdef
 from ..records import Check, RequestError, judge

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ..._files.entries import is_complex
-from ..._porting.node import PortError
 from ..._porting.port import port as port_function
+from ..._porting.rules.node import PortError
 from ..quiet import warnings_hidden
 from ..records import Check, RequestError
 from . import comparisons, fallbacks
@@ -27,12 +27,12 @@ from .user_code import UserCodeError, load_function, short_path
 MIN_SNR = 35.0
 SKIPPABLE = ("gradients", *MODES, "timing")
 
-Target = str | os.PathLike[str] | Callable[..., Any]
+Auditable = str | os.PathLike[str] | Callable[..., Any]
 
 
 def audit(
-    port: Target | None = None,
-    reference: Target | None = None,
+    port: Auditable | None = None,
+    reference: Auditable | None = None,
     data: Data | None = None,
     *,
     min_snr: float = MIN_SNR,

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..._porting.func_graphs import function_graph
-from ..._porting.program import CALLS
+from ..._porting.tracing.func_graphs import function_graph
+from ..._porting.tracing.program import CALLS
 
 _PASS_THROUGH = ("Identity", "IdentityN", "PreventGradient", "StopGradient")
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from ..._core.target import CPU, building_for
 from ...pair import Pair
 from ...table import OPERATIONS, UNARY
 from ..modes import compiled
-from ..setup.devices import tracing_for
 from . import accuracy
 from .accuracy import INPUT_CLASSES, Tally
 from .fingerprint import graph_digest
@@ -126,5 +126,5 @@ def fingerprint(name: str) -> str:
     """A digest of the graph that computes the operation's value under XLA on a CPU."""
     operation = OPERATIONS[name]
     specs = [Pair(*[tf.TensorSpec([BLOCK], tf.bfloat16)] * 2)] * len(operation.arguments)
-    with tracing_for("cpu"):
+    with building_for(CPU):
         return graph_digest(compiled(operation.function).get_concrete_function(*specs))

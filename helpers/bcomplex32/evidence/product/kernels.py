@@ -9,13 +9,13 @@ import tensorflow as tf
 import bcomplex32 as bc
 
 from ..._core.internals import registered_kernels
+from ..._core.target import H100, building_for
 from ..models import MODELS
 from ..models.model import rounded, training_step
 from ..modes import in_mode, specs_like
 from ..numerics.twins import off_the_pair_path
 from ..quiet import warnings_hidden
 from ..records import Check, judge
-from ..setup.devices import tracing_for
 from ..setup.workload import pair_step
 from ..speed.tasks import TASKS
 from .oracle import oracle_step
@@ -39,7 +39,7 @@ def check_kernels() -> Check:
     if not tf.test.is_built_with_cuda():
         return Check("kernels", title, "not run", "This build of TensorFlow has no GPU kernels.")
     ours, references = {}, {}
-    with tracing_for("gpu"), warnings_hidden():  # of casts in TensorFlow's own gradients
+    with building_for(H100), warnings_hidden():  # of casts in TensorFlow's own gradients
         for name, function, twin, arguments in _programs():
             ours[name] = survey(function, arguments)
             if twin:

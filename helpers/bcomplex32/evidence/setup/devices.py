@@ -4,11 +4,9 @@ import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from unittest import mock
 
 import tensorflow as tf
 
-from ..._core import compiled, gpus
 from ..records import RequestError
 from . import cuda
 
@@ -99,19 +97,6 @@ def why_no_gpu() -> str:
         "TensorFlow does not list the GPU, though its CUDA libraries load now: restart the kernel "
         "and choose the device before any other use of TensorFlow, or update NVIDIA's driver"
     )
-
-
-@contextlib.contextmanager
-def tracing_for(kind: str) -> Iterator[None]:
-    """Makes the library trace as it does with no GPU (`cpu`) or with an H100 (`gpu`) visible.
-
-    Either graph runs on either device. No cached trace passes from one kind to the other.
-    """
-    with (
-        mock.patch.object(gpus, "generations", lambda: {"cpu": [], "gpu": [9]}[kind]),
-        mock.patch.multiple(compiled, programs=compiled.Cache(True), graphs=compiled.Cache(False)),
-    ):
-        yield
 
 
 def short_name(device: str) -> str:

@@ -8,8 +8,8 @@ import ml_dtypes
 import numpy as np
 import tensorflow as tf
 
-from ..._core import gpus
 from ..._core.internals import DataType
+from ..._core.target import Target
 from ..records import RequestError
 from .devices import Device, short_name
 
@@ -46,7 +46,7 @@ def describe_environment(device: Device) -> dict[str, Any]:
         "cudnn": build.pop("cudnn_version", None),
         "build": build | {"is_xla_build": tf.test.is_built_with_xla()},
         "xla_flags": os.environ.get("XLA_FLAGS", ""),
-        "tensor_float_32": gpus.use_tensor_float_32(),
+        "tensor_float_32": Target.current().cuts_products,
         "system": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
         "visible_devices": [short_name(d.name) for d in tf.config.list_logical_devices()],
         "device_requested": device.requested,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..._core import gpus
+from ..._core.target import Target
 from ..modes import compiled
 from ..numerics.distance import relative_error
 from ..numerics.twins import off_the_pair_path, through_complex64
@@ -51,7 +51,7 @@ def measure(name: str, size: int, footprint: bool = False, seconds: float = 3.0)
         "cast_xla": finished(compiled(through_complex64(task.complex64)), *pairs),
     }
     # For an op that a GPU lacks, TensorFlow would copy the operands on every call.
-    is_moved = bool(gpus.generations() and survey(task.complex64, plain).missing)
+    is_moved = bool(not Target.current().is_cpu and survey(task.complex64, plain).missing)
     if is_moved:
         calls["complex64_eager"] = _on_cpu(task, plain)
     row = {

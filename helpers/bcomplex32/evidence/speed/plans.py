@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from ..._porting.program import read
-from ..._porting.segments import Segment, segments_of
+from ..._core.target import Target
+from ..._porting.passes.segments import Segment, segments_of
+from ..._porting.tracing.program import read
 from ..models.model import Block
 from ..models.nets import NETS
 from ..modes import compiled, in_mode
@@ -30,7 +31,7 @@ def plan_of(name: str, depth: int, in_bfloat16: bool = False) -> Plan:
     def plan() -> None:
         graph = in_mode(net.loss, "graph", examples).get_concrete_function().graph
         start = time.perf_counter()
-        segments = segments_of(read(graph)[0], 0.5 if in_bfloat16 else 1)
+        segments = segments_of(read(graph)[0], Target(xla=True), 0.5 if in_bfloat16 else 1)
         seconds = time.perf_counter() - start
         *ends, total = itertools.accumulate(map(_ops_of_blocks, segments))
         plans.append(Plan([depth * end / total for end in ends], seconds))

@@ -12,8 +12,8 @@ import bcomplex32 as bc
 
 from ..._exporting.errors import ExportError
 from ..._exporting.export import target_of
-from ..._porting.node import PortError
 from ..._porting.port import original_of
+from ..._porting.rules.node import PortError
 from ...evidence.audit.calls import Call, is_setting
 from ...evidence.audit.inputs import inputs_for
 from ...evidence.audit.user_code import blamed_on, load_function

@@ -8,10 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._core import algebra, gpus
-from .._core.barriers import compiles_for_cpu
-from .._linear.real_products import in_bfloat16
-from .._linear.subscripts import Labels, labels_in, of_matmul
+from ..._core import algebra
+from ..._linear.real_products import in_bfloat16
+from ..._linear.subscripts import Labels, labels_in, of_matmul
 from .node import Node
 from .planes import Complex, is_zero
 from .zeros import skipping
@@ -31,7 +30,7 @@ def with_all_bits(rule: Callable[..., Any]) -> Callable[..., Any]:
         return value.map(lambda plane: tf.cast(plane, dtype))
 
     def widened(node: Node, *operands: Complex) -> Any:
-        if not gpus.use_tensor_float_32():
+        if not node.target.cuts_products:
             return rule(node, *operands)
         results = rule(replace(node, in_float64=True), *cast([*operands], tf.float64))
         return cast(results, operands[0].any_plane.dtype)
@@ -51,7 +50,7 @@ def product(node: Node, a: Complex, b: Complex) -> Complex:
 
 def _wide_product(node: Node, a: Complex, b: Complex) -> Complex:
     labels = _labels_if_tiny(node)
-    if labels and compiles_for_cpu():
+    if labels and node.target.xla_on_cpu:
         return algebra.product(a, b, functools.partial(_elementwise, labels))
     if labels and node.op.type.startswith("Batch") and not any(map(is_zero, [*a, *b])):
         # One product serves for four, with a's planes along its rows and b's along its columns.

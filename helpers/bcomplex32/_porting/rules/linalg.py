@@ -7,10 +7,10 @@ all that they know, so a right-hand side or a result is only those.
 
 import tensorflow as tf
 
-from .._core.algebra import Complex
-from .._linear.linear import sizes
-from . import functions as fn
-from .reductions import repeat
+from ..._core.algebra import Complex
+from ..._linear.linear import sizes
+from . import elementary as fn
+from .running_products import repeat
 
 
 def solve(matrix: Complex, rhs: Complex, adjoint: bool) -> Complex:

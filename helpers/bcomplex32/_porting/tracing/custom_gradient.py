@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from .._core.rules import Tensors, with_rule
+from ..._core.derivative_rules import Tensors, with_rule
+from ..rules.planes import Value, written_out
 from . import func_graphs
-from .planes import Value, written_out
 
 
 class CustomGradient(NamedTuple):

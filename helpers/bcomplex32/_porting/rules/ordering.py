@@ -8,8 +8,9 @@ import math
 
 import tensorflow as tf
 
-from .._core import gpus, internals
-from .._core.rules import Tensors, with_rule
+from ..._core import internals
+from ..._core.derivative_rules import Tensors, with_rule
+from ..._core.target import Target
 
 
 def after(tensors: Tensors, others: Tensors) -> tuple[Tensors, Tensors]:
@@ -52,7 +53,7 @@ def set_aside(copies: Tensors, planes: Tensors) -> tuple[Tensors, Tensors]:
 
     Without it, XLA holds the planes, and rounds them only in the backward pass.
     """
-    if not internals.in_xla():
+    if not Target.current().xla:
         return copies, planes
     if not _has_barrier():
         copies = with_rule(lambda x: [*map(_written, x)], lambda _, incoming: incoming, copies)
@@ -62,7 +63,8 @@ def set_aside(copies: Tensors, planes: Tensors) -> tuple[Tensors, Tensors]:
 
 def _has_barrier() -> bool:
     version = tuple(map(int, tf.__version__.split(".")[:2]))
-    return internals.in_xla() and (version >= (2, 22) or bool(gpus.generations()))
+    target = Target.current()
+    return target.xla and (version >= (2, 22) or not target.is_cpu)
 
 
 def _written(copy: tf.Tensor) -> tf.Tensor:

@@ -12,8 +12,8 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from .._core import internals
-from .._core.algebra import Complex, abs2, by_squaring, where
+from ..._core.algebra import Complex, abs2, by_squaring, where
+from ..._core.target import Target
 from . import zeros
 from .planes import swap, unmoved
 from .trigonometry import atan2, cos_sin
@@ -28,7 +28,7 @@ def _scales(z: Complex) -> tuple[tf.Tensor, tf.Tensor]:
     info = np.finfo(x.dtype.as_numpy_dtype)
     limit = 2.0 ** (info.maxexp - info.nmant - 3)
     larger = tf.minimum(tf.maximum(tf.maximum(tf.abs(x), tf.abs(y)), 1 / limit), limit)
-    if internals.in_xla():  # which would store a quotient, and take up to a quarter longer
+    if Target.current().xla:  # which would store a quotient, and take up to a quarter longer
         integers = tf.as_dtype(f"uint{info.bits}")
         mask = tf.constant(2**info.nexp - 1 << info.nmant, integers)
         exponent = tf.bitcast(larger, integers) & mask

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from .._core import internals
 from . import func_graphs
 from .custom_gradient import CustomGradient, custom_gradient
 
@@ -52,9 +51,12 @@ class Program(NamedTuple):
                 yield from body.all_steps()
 
 
-def read(graph: Any) -> tuple[Program, list[tf.Tensor]]:
-    """The program, and the tensors that it closes over. Their inputs follow the arguments'."""
-    reader = _Reader()
+def read(graph: Any, is_compiled: bool = False) -> tuple[Program, list[tf.Tensor]]:
+    """The program, and the tensors that it closes over. Their inputs follow the arguments'.
+
+    A call of a compiled function stays one step, unless the whole program `is_compiled`.
+    """
+    reader = _Reader(is_compiled)
     program = reader.program(graph, ChainMap())
     program.inputs.extend(key for _, key in reader.free.values())
     return program, func_graphs.captures(graph) + [tensor for tensor, _ in reader.free.values()]
@@ -63,8 +65,8 @@ def read(graph: Any) -> tuple[Program, list[tf.Tensor]]:
 class _Reader:
     """A *scope* has the key of each tensor, by its id."""
 
-    def __init__(self) -> None:
-        self.keys = itertools.count()
+    def __init__(self, is_compiled: bool) -> None:
+        self.is_compiled, self.keys = is_compiled, itertools.count()
         self.free: dict[int, tuple[tf.Tensor, Key]] = {}  # only a custom gradient reads these
 
     def program(self, graph: Any, outer: ChainMap[int, Key]) -> Program:
@@ -82,7 +84,7 @@ class _Reader:
         for op in _in_order(graph.get_operations(), {tensor.op for tensor in graph.inputs}):
             given = [scope[id(tensor)] for tensor in _operands(op)]
             before = after + [x for other in op.control_inputs for x in effects.get(other, [])]
-            if op.type in CALLS and (internals.in_xla() or not func_graphs.must_compile(op)):
+            if op.type in CALLS and (self.is_compiled or not func_graphs.must_compile(op)):
                 (called,) = func_graphs.function_graphs(op)
                 inner, results = self._steps(called, given, scope, before)
                 scope.update(zip(map(id, op.outputs), results, strict=False))

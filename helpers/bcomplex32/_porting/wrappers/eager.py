@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._core import gpus, internals
-from ..pair import Pair
-from . import func_graphs
-from .captures import as_value
-from .node import Node
-from .program import Program, Step, read
-from .rules import RULE_OF
-from .walk import KEPT_SCOPE
+from ..._core import internals
+from ..._core.target import Target
+from ...pair import Pair
+from ..rules.captures import as_value
+from ..rules.known_ops import RULE_OF
+from ..rules.node import Node
+from ..rules.walk import KEPT_SCOPE
+from ..tracing import func_graphs
+from ..tracing.program import Program, Step, read
 
 MAX_BUILT = 32  # for one ported function
 
@@ -95,7 +96,11 @@ def _fed_constants(graph: Any) -> list[Any]:
         if not (is_whole and any(user.type in _INSPECTING for user in tensor.consumers())):
             graph.inputs.append(tensor)
             is_real = dtype.is_floating
-            values.append(tf.constant(value) if is_real else RULE_OF["Const"](Node(tensor.op)))
+            values.append(
+                tf.constant(value)
+                if is_real
+                else RULE_OF["Const"](Node(tensor.op, Target.current()))
+            )
     return values
 
 
@@ -138,7 +143,7 @@ def _digest(program: Program, graph: Any, specs: Any) -> bytes:
     lengths = [tf.get_static_value(x) for x in graph.inputs if x.dtype.is_integer]
     facts = inputs, [x is None or x.tolist() for x in lengths]
     digest = hashlib.sha256(repr([facts, internals.eager_device()]).encode())
-    for part in gpus.use_tensor_float_32(), *_description(program, with_gradients=True):
+    for part in Target.current(), *_description(program, with_gradients=True):
         digest.update(part if isinstance(part, bytes) else repr(part).encode())
     return digest.digest()
 

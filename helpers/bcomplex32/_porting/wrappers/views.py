@@ -25,18 +25,8 @@ class View:
         return self.porting.function(*args, **kwargs)
 
 
-class PortedModule(View):
-    __slots__ = ()
-
-    def __reduce__(self) -> Any:
-        from .port import port  # a pickle names only what is public
-
-        keep, recompute = sorted(self.porting.options.keep), self.porting.options.recompute
-        return functools.partial(port, keep=keep, recompute=recompute), (self.porting.original,)
-
-
 def ported_module(module: Any, options: Options) -> Any:
-    return view_of(module, options, view_class(PortedModule, module.__class__))
+    return view_of(module, options, view_class(View, module.__class__))
 
 
 @functools.cache

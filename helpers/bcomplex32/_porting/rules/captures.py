@@ -4,11 +4,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._core import internals
-from .._core.precision import widen_argument
-from .._core.uses import captured_in_float32
-from ..pair import Pair
-from . import func_graphs
+from ..._core import internals
+from ..._core.precision import widen_argument
+from ..._core.uses import captured_in_float32
+from ...pair import Pair
+from ..tracing import func_graphs
 from .planes import Complex, Value, split
 
 

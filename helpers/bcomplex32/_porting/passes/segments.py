@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from .._core import internals
-from .checkpoints import Cost, plan
-from .program import CALLS, Key, Program, Step
+from ..._core.target import Target
+from ..tracing.program import CALLS, Key, Program, Step
+from .planner import Cost, plan
 
 _UNKNOWN_LENGTH = 64  # mostly a batch, which scales all sizes alike
 _UNKNOWN_RANK = 2**20  # elements
@@ -36,13 +36,13 @@ class Segment(NamedTuple):
 
 
 def segments_of(
-    program: Program, stored_share: float = 1.0, is_whole: bool = False
+    program: Program, target: Target, stored_share: float = 1.0, is_whole: bool = False
 ) -> list[Segment]:
     """`stored_share` is the size of a checkpoint over that of its value.
 
     `is_whole` says that the program is all of a model, as one that returns a loss is anyway.
     """
-    return [*_Division(program, stored_share, is_whole).segments()]
+    return [*_Division(program, target, stored_share, is_whole).segments()]
 
 
 def size_of(tensor: tf.Tensor) -> float:
@@ -53,7 +53,10 @@ def size_of(tensor: tf.Tensor) -> float:
 
 
 class _Division:
-    def __init__(self, program: Program, stored_share: float, is_whole: bool) -> None:
+    def __init__(
+        self, program: Program, target: Target, stored_share: float, is_whole: bool
+    ) -> None:
+        self.share = _FUSED_SHARE if target.xla else _UNFUSED_SHARE
         self.steps, self.stored_share, self.is_whole = program.steps, stored_share, is_whole
         self.tensors = {
             key: tensor
@@ -128,8 +131,9 @@ class _Division:
 
     def _held(self, step: Step) -> float:
         keys = [] if step.op.type in _FREE else self.last_gradient.keys() & step.outputs
-        share = _FUSED_SHARE if internals.in_xla() else _UNFUSED_SHARE
-        return sum(size_of(self.tensors[k]) * (1 if k in self.written else share) for k in keys)
+        return sum(
+            size_of(self.tensors[k]) * (1 if k in self.written else self.share) for k in keys
+        )
 
     def _is_repeatable(self, step: Step) -> bool:
         has_effect = step.op.op_def.is_stateful and step.op.type != "CheckNumerics"

@@ -14,7 +14,7 @@ from tensorflow.python.eager.polymorphic_function import autograph_util
 from tensorflow.python.framework import func_graph, ops, random_seed
 from tensorflow.python.ops import resource_variable_ops
 
-from .._core import internals
+from ..._core import internals
 
 KERAS_MASK = "_keras_mask"  # an attribute of a tensor
 

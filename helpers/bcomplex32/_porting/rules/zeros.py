@@ -9,8 +9,8 @@ import math
 
 import tensorflow as tf
 
-from .._core.algebra import Complex, Plane, is_zero
-from .._core.barriers import opaque
+from ..._core.algebra import Complex, Plane, is_zero
+from ..._core.barriers import opaque
 from .planes import broadcast
 
 _MARK = "bcomplex32_zeros"

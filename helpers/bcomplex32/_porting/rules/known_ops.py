@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._core.algebra import where
-from . import control_flow, fourier, linalg, reductions, text, zeros
-from . import functions as fn
+from ..._core.algebra import where
+from . import control_flow, linalg, running_products, text, transforms, zeros
+from . import elementary as fn
 from . import planes as pl
 from .node import Node
 from .planes import Complex, Value, swap
@@ -256,12 +256,12 @@ RULES: dict[str, dict[str, Rule]] = {
     "Products and norms": {
         **_named("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 Einsum", _product),
         "SparseTensorDenseMatMul": sparse_product,
-        "Prod": reductions.prod,
-        "Cumprod": reductions.cumprod,
+        "Prod": running_products.prod,
+        "Cumprod": running_products.cumprod,
         "EuclideanNorm": _norm,
     },
     "Fourier transforms": {
-        f"{kind}FFT{dimensions}": fourier.transform
+        f"{kind}FFT{dimensions}": transforms.transform
         for kind in ("", "I", "R", "IR")
         for dimensions in ("", "2D", "3D", "ND")
     },

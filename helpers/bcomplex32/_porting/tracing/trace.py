@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._core import internals
-from .._core.convert import checked_pair, is_tensor
-from ..pair import holds_pair, is_named_pair, refuse_ambiguous_lists
+from ..._core import internals
+from ..._core.convert import checked_pair, is_tensor
+from ...pair import holds_pair, is_named_pair, refuse_ambiguous_lists
 from . import func_graphs, keras_state
 
 

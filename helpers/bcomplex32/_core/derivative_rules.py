@@ -18,7 +18,7 @@ from . import accumulate, internals
 
 Tensors = Sequence[tf.Tensor]
 # (inputs, the results' gradients) -> the inputs' gradients
-Rule = Callable[[Tensors, Tensors], Tensors]
+Derivative = Callable[[Tensors, Tensors], Tensors]
 
 _LOST = (
     "tf.vectorized_map, which tape.jacobian uses too, drops the custom gradients of a reloaded "
@@ -28,9 +28,9 @@ _LOST = (
 
 def with_rule(
     forward: Callable[[Tensors], Tensors],
-    rule: Rule,
+    rule: Derivative,
     inputs: Tensors,
-    to_save: Callable[[Tensors, Tensors], Rule] | None = None,
+    to_save: Callable[[Tensors, Tensors], Derivative] | None = None,
 ) -> list[tf.Tensor]:
     """Returns `forward(inputs)`, whose gradient is `rule(inputs, incoming gradients)`.
 
@@ -58,7 +58,7 @@ def with_rule(
     return results
 
 
-def rule_of(function: Callable[[Tensors], Tensors]) -> Rule:
+def rule_of(function: Callable[[Tensors], Tensors]) -> Derivative:
     """TensorFlow's own gradient of `function`, as a rule for a faster form of it."""
 
     def rule(inputs: Tensors, incoming: Tensors) -> Tensors:
@@ -71,7 +71,9 @@ def rule_of(function: Callable[[Tensors], Tensors]) -> Rule:
     return rule
 
 
-def _marker(results: Tensors, inputs: Tensors, rule: Rule, saved_rule: Rule) -> list[tf.Tensor]:
+def _marker(
+    results: Tensors, inputs: Tensors, rule: Derivative, saved_rule: Derivative
+) -> list[tf.Tensor]:
     """The results, passed through a marker. It sends their gradients to the inputs alone."""
     count = len(results)
 
@@ -109,7 +111,9 @@ def _register(gradient: Callable[..., Any]) -> str:
     return name
 
 
-def _batched_marker(rule: Rule, count: int, tensors: Tensors, batched: Sequence[bool]) -> Tensors:
+def _batched_marker(
+    rule: Derivative, count: int, tensors: Tensors, batched: Sequence[bool]
+) -> Tensors:
     """What `tf.vectorized_map` turns a marker into. The `batched` tensors have a new first axis."""
     results, inputs = tensors[:count], tensors[count:]
     places = [place for place, is_batched in enumerate(batched[count:]) if is_batched]

@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._core import internals
-from ..pair import Pair, is_named_pair
+from ..._core import internals
+from ...pair import Pair, is_named_pair
 from .func_graphs import KERAS_MASK, keras_is_loading, own_losses
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._core.algebra import Complex, Plane, is_zero
+from ..._core.algebra import Complex, Plane, is_zero
 
 # What stands for a traced tensor: a real tensor or a Complex, which may hold two tensor lists.
 Value = Any

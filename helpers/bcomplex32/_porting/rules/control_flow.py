@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._core import internals
-from . import func_graphs
+from ..._core import internals
+from ..tracing import func_graphs
 from .node import Node
 from .planes import Complex, Value, written_out
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._core import internals
-from .._core.algebra import Complex, where
-from .._linear.linear import sizes
+from ..._core import internals
+from ..._core.algebra import Complex, where
+from ..._linear.linear import sizes
 from .node import Node
 
 _UNROLLED = 24  # steps

@@ -8,16 +8,17 @@ from typing import Any, Literal
 
 import tensorflow as tf
 
-from .._core import internals
-from .._core.precision import narrow
-from ..pair import Pair, holds_pair
-from . import func_graphs
+from ..._core import internals
+from ..._core.precision import narrow
+from ..._core.target import Target
+from ...pair import Pair, holds_pair
+from ..rules.planes import Complex, written_out
+from ..rules.recompute import RecomputingWalk
+from ..rules.walk import Walk, keeping
+from ..tracing import func_graphs
+from ..tracing.program import Program, read
+from ..tracing.trace import Trace
 from .eager import EagerRunner
-from .planes import Complex, written_out
-from .program import Program, read
-from .recompute import RecomputingWalk
-from .trace import Trace
-from .walk import Walk
 
 Recompute = bool | Literal["bfloat16"]
 
@@ -62,7 +63,7 @@ def ported_function(fn: Callable[..., Any], options: Options) -> Callable[..., A
         else:
             for variable in trace.graph.variables:
                 func_graphs.watch_variable(variable)
-            program, closure = read(trace.graph)
+            program, closure = read(trace.graph, Target.current().xla)
             outputs = _build(own, program, [*trace.arguments, *closure], rounds=enclosing is None)
         # What was not rounded to a Pair gets the original's dtype.
         return trace.finish([tf.complex(*z) if isinstance(z, Complex) else z for z in outputs])
@@ -78,7 +79,7 @@ def _build(options: Options, program: Program, inputs: list[Any], rounds: bool) 
         in_bfloat16 = options.recompute == "bfloat16"
         walk: Walk = RecomputingWalk(options.keep, in_bfloat16, options.is_whole)
     else:
-        walk = Walk(options.keep)
+        walk = Walk(functools.partial(keeping, options.keep))
     with tf.name_scope(internals.MARK):
         outputs = [written_out(value) for value in walk(program, inputs)]
     return [Pair(*map(narrow, z)) if rounds and _is_single(z) else z for z in outputs]

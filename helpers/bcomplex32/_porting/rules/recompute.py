@@ -1,25 +1,27 @@
 """A backward pass that holds only checkpoints, and computes each segment between them again."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from .._core.precision import narrow, widen
-from .._core.rules import Tensors, with_rule
-from ..pair import Pair
+from ..._core.derivative_rules import Tensors, with_rule
+from ..._core.precision import narrow, widen
+from ...pair import Pair
+from ..passes.segments import Segment, segments_of
+from ..tracing.program import CALLS, Key, Program, Step
 from .captures import as_value
+from .known_ops import GROUPS
 from .ordering import after, after_transforms, set_aside, together
 from .planes import Complex, Value
-from .program import CALLS, Key, Program, Step
-from .rules import GROUPS
-from .segments import Segment, segments_of
-from .walk import Walk
+from .walk import Walk, keeping
 
 
 class RecomputingWalk(Walk):
     def __init__(self, keep: frozenset[str], in_bfloat16: bool, is_whole: bool = False) -> None:
-        super().__init__(keep)
+        super().__init__(functools.partial(keeping, keep))
+        self.keep = keep
         self.in_bfloat16, self.is_whole = in_bfloat16, is_whole
         self.stored: dict[Key, Value] = {}  # bfloat16 copies, which the backward pass reads
 
@@ -27,7 +29,9 @@ class RecomputingWalk(Walk):
         given = dict(zip(program.inputs, inputs, strict=True))
         self.values |= {key: as_value(value) for key, value in given.items()}
         self.stored = {key: Complex(*z) for key, z in given.items() if isinstance(z, Pair)}
-        for segment in segments_of(program, 0.5 if self.in_bfloat16 else 1, self.is_whole):
+        for segment in segments_of(
+            program, self.target, 0.5 if self.in_bfloat16 else 1, self.is_whole
+        ):
             self.build(segment.steps)
             if segment.repeated:
                 self._recompute(segment)
@@ -57,7 +61,7 @@ class RecomputingWalk(Walk):
 
         def rule(tensors: Tensors, incoming: Tensors) -> list[tf.Tensor | None]:
             held = _with(copies, tensors[len(outputs) + len(inputs) :])
-            gradients = _backward(Walk(keep), segment, sources, held, incoming)
+            gradients = _backward(keep, segment, sources, held, incoming)
             return [*[None] * len(outputs), *gradients, *[None] * len(inputs)]
 
         given = [*outputs, *inputs, *_tensors(copies)]
@@ -66,7 +70,7 @@ class RecomputingWalk(Walk):
 
 
 def _backward(
-    walk: Walk, segment: Segment, like: list[Value], held: list[Value], incoming: Tensors
+    keep: frozenset[str], segment: Segment, like: list[Value], held: list[Value], incoming: Tensors
 ) -> list[tf.Tensor | None]:
     """A gradient or None for each tensor that is held. `like` has their unrounded dtypes."""
     tensors, dtypes = _tensors(held), [tensor.dtype for tensor in _tensors(like)]
@@ -77,9 +81,10 @@ def _backward(
     waiting, incoming = after([tensors[place] for place in late], incoming)
     for place, tensor in zip(late, waiting, strict=True):
         tensors[place] = tensor if tensor.dtype == dtypes[place] else widen(tensor)
+    walk = Walk(functools.partial(keeping, keep))
     walk.values = dict(zip(segment.reads, _with(held, tensors), strict=True))
     walk.build(segment.repeated)
-    kept = [step for step in segment.repeated if step.op.type in GROUPS["fft"] & walk.keep]
+    kept = [step for step in segment.repeated if step.op.type in GROUPS["fft"] & keep]
     spectra = [key for step in kept for key in step.outputs if key not in segment.results]
     incoming = after_transforms(incoming, _tensors(walk.of(spectra)))
     # Not a tape, which would record nothing while a ForwardAccumulator transposes this rule.

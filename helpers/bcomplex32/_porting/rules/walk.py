@@ -6,15 +6,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._core.barriers import before_total
-from . import func_graphs
+from ..._core.barriers import before_total
+from ..._core.target import Target
+from ..tracing import func_graphs
+from ..tracing.custom_gradient import CustomGradient, with_gradient
+from ..tracing.program import Key, Program, Step, read, squares_a_size
 from .captures import as_value
-from .custom_gradient import CustomGradient, with_gradient
-from .functions import abs2
+from .elementary import abs2
+from .known_ops import GROUPS, RULE_OF, RULES, Rule
 from .node import Node
 from .planes import Complex, Value, joined, split
-from .program import Key, Program, Step, read, squares_a_size
-from .rules import GROUPS, RULE_OF, RULES
 
 # The name scope of an op that stays complex, with its conversions and so with its gradient.
 KEPT_SCOPE = "bcomplex32_keep"
@@ -23,10 +24,10 @@ _CONVERSIONS = ("Complex", "Real", "Imag")
 
 
 class Walk:
-    """`keep` holds the types of the ops that stay complex."""
+    """`build_op(node, *inputs)` gives the values of one op's outputs. It is a rule for every op."""
 
-    def __init__(self, keep: frozenset[str]) -> None:
-        self.keep = keep
+    def __init__(self, build_op: Rule) -> None:
+        self.build_op, self.target = build_op, Target.current()
         self.values: dict[Key, Value] = {}
         self.effects: dict[Step, list[Any]] = {}
 
@@ -42,10 +43,11 @@ class Walk:
     def build(self, steps: Iterable[Step]) -> None:
         """Adds the steps' outputs to `values`."""
         for step in steps:
-            op, node = step.op, Node(step.op, functools.partial(self.body, step), step.changed)
+            op = step.op
+            node = Node(op, self.target, functools.partial(self.body, step), step.changed)
             before = [effect for other in step.after for effect in self.effects.get(other, [])]
             with tf.control_dependencies(before), func_graphs.in_place_of(op):
-                outputs = self._rebuilt(node, self.of(step.inputs))
+                outputs = self.build_op(node, *self.of(step.inputs))
                 outputs = outputs if isinstance(outputs, list) else [outputs]
                 for old, new in zip(op.outputs, outputs, strict=True):
                     for plane in filter(tf.is_symbolic_tensor, tf.nest.flatten(new)):
@@ -62,45 +64,56 @@ class Walk:
         return walk(step.bodies[graph], inputs)
 
     def body_walk(self, step: Step) -> "Walk":
-        return Walk(self.keep)
-
-    def _rebuilt(self, node: Node, inputs: list[Value]) -> Any:
-        op = node.op
-        if op.type in RULES["Control flow"]:
-            return RULE_OF[op.type](node, *inputs)
-        if func_graphs.function_graphs(op):
-            node.refuse("it holds a function that cannot be rebuilt", "Call it outside bc.port")
-        if squares_a_size(op):
-            return abs2(*inputs)
-        if not (_makes_complex(op) or any(isinstance(value, Complex) for value in inputs)):
-            if op.type in ("Sum", "Mean") and op.outputs[0].shape.rank == 0:  # such as a loss
-                inputs[0] = before_total(inputs[0])
-            return node.copy(*inputs)
-        if not self._is_kept(op):
-            return RULE_OF[op.type](node, *inputs) if op.type in RULE_OF else _refuse(node)
-        with tf.name_scope(KEPT_SCOPE):
-            return [split(output) for output in node.copy(*map(joined, inputs), real=False)]
-
-    def _is_kept(self, op: tf.Operation) -> bool:
-        """A complex variable can be read and written in no other dtype."""
-        by_inner_port = KEPT_SCOPE in op.name and op.type not in _CONVERSIONS
-        on_variable = any(tensor.dtype == tf.resource for tensor in op.inputs)
-        return op.type in self.keep or by_inner_port or (on_variable and op.type not in RULE_OF)
+        return Walk(self.build_op)
 
     def _attach(self, gradient: CustomGradient, step: Step, node: Node) -> None:
         """Gives the values of the step's outputs the user's gradient."""
-        keep = self.keep
+        build_op = self.build_op
 
         def backward(given: list[Value]) -> list[Value]:
             if gradient.failure:
                 node.refuse(f"its custom gradient cannot be traced ({gradient.failure})", "Mend it")
-            program, closure = read(gradient.graph)
-            return Walk(keep)(program, [*given, *closure[len(step.closure) :]])
+            program, closure = read(gradient.graph, Target.current().xla)
+            return Walk(build_op)(program, [*given, *closure[len(step.closure) :]])
 
         outputs = [step.outputs[place] for place in gradient.outputs]
         inputs = [step.inputs[place] for place in gradient.inputs]
         marked = with_gradient(self.of(outputs), self.of(inputs), self.of(step.closure), backward)
         self.values |= zip(outputs, marked, strict=True)
+
+
+def on_planes(node: Node, *inputs: Value) -> Any:
+    """A complex op by its rule, and a real one as it is."""
+    op = node.op
+    if op.type in RULES["Control flow"]:
+        return RULE_OF[op.type](node, *inputs)
+    if func_graphs.function_graphs(op):
+        node.refuse("it holds a function that cannot be rebuilt", "Call it outside bc.port")
+    if squares_a_size(op):
+        return abs2(*inputs)
+    if is_complex(node, inputs):
+        return RULE_OF[op.type](node, *inputs) if op.type in RULE_OF else _refuse(node)
+    if op.type in ("Sum", "Mean") and op.outputs[0].shape.rank == 0:  # such as a loss
+        return node.copy(before_total(inputs[0]), *inputs[1:])
+    return node.copy(*inputs)
+
+
+def keeping(keep: frozenset[str], node: Node, *inputs: Value) -> Any:
+    """As `on_planes`, but the op types in `keep` stay on TensorFlow's complex kernels."""
+    op = node.op
+    by_inner_port = KEPT_SCOPE in op.name and op.type not in _CONVERSIONS
+    # A complex variable can be read and written in no other dtype.
+    on_variable = op.type not in RULE_OF and any(x.dtype == tf.resource for x in op.inputs)
+    is_kept = op.type in keep or by_inner_port or on_variable
+    is_special = is_kept and (squares_a_size(op) or func_graphs.function_graphs(op))
+    if is_special or not (is_kept and is_complex(node, inputs)):
+        return on_planes(node, *inputs)
+    with tf.name_scope(KEPT_SCOPE):
+        return [split(output) for output in node.copy(*map(joined, inputs), real=False)]
+
+
+def is_complex(node: Node, inputs: Sequence[Value]) -> bool:
+    return _makes_complex(node.op) or any(isinstance(value, Complex) for value in inputs)
 
 
 def _makes_complex(op: tf.Operation) -> bool:

@@ -7,8 +7,9 @@ from typing import Any, NoReturn
 import numpy as np
 import tensorflow as tf
 
-from .._core.frames import rank
-from . import func_graphs
+from ..._core.frames import rank
+from ..._core.target import Target
+from ..tracing import func_graphs
 from .planes import Value
 
 
@@ -21,6 +22,7 @@ class Node:
     """`walk(graph, inputs)` rebuilds a function that the op calls."""
 
     op: tf.Operation
+    target: Target
     walk: Callable[[Any, Sequence[Value]], list[Value]] = field(default=lambda *_: [])
     changed: dict[str, int] = field(default_factory=dict)  # in place of the op's own attributes
     # What must have run before an op that has this one as a control input.

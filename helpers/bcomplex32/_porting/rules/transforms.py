@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._core import internals
-from .._linear import dft
-from .._linear.long_dft import FORWARD, INVERSE
+from ..._core import internals
+from ..._linear import dft
+from ..._linear.long_dft import FORWARD, INVERSE
 from .node import Node
 from .planes import Complex, Value
 from .zeros import vanishes

@@ -6,9 +6,9 @@ and in the rules that a SavedModel stores, they are TensorFlow's ops.
 
 import tensorflow as tf
 
-from .._core.barriers import compiles_for_cpu
-from .._core.rules import Tensors, with_rule
-from .._elementwise.formulas import real_functions
+from ..._core.derivative_rules import Tensors, with_rule
+from ..._core.target import Target
+from ..._elementwise.formulas import real_functions
 
 # 1 / (2 pi) in pieces. Three have 29 bits, so their products with a float32 are exact in float64.
 _INVERSE_TURN = 0x28BE60DB9391054A7F09D5F47D4D377036D8A566  # times 2**160
@@ -40,7 +40,7 @@ def atan2(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
 
 
 def _is_scalar_code(plane: tf.Tensor) -> bool:
-    return plane.dtype == tf.float32 and compiles_for_cpu()
+    return plane.dtype == tf.float32 and Target.current().xla_on_cpu
 
 
 def _cos_sin(angle: tf.Tensor) -> Tensors:

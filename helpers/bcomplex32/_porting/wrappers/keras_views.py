@@ -9,9 +9,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ..pair import Pair, is_named_pair
+from ...pair import Pair, is_named_pair
+from ..tracing.keras_state import mapped, pairs_restored
 from .function import Options, ported_function
-from .keras_state import mapped, pairs_restored
 from .views import View, view_class, view_of
 
 FORMAT = 1  # of a ported layer's config in a .keras file

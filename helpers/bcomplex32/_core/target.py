@@ -1,0 +1,73 @@
+"""What a graph is being built for. No other module asks TensorFlow about that."""
+
+import contextlib
+import contextvars
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import tensorflow as tf
+
+from . import internals
+
+
+@dataclass(frozen=True)
+class Target:
+    is_cpu: bool = True  # no other device could run it in this process
+    multiplies_bfloat16: bool = internals.CPU_MULTIPLIES_BFLOAT16  # in hardware
+    tensor_float_32: bool = True  # TensorFlow's setting
+    xla: bool = False
+    saved: bool = False  # a SavedModel is being written, which may later run on any device
+
+    @staticmethod
+    def current() -> "Target":
+        """A derivative rule runs later than its op, and so must ask again."""
+        machine = _chosen.get() or _machine()
+        return replace(machine, xla=internals.in_xla(), saved=internals.is_saving())
+
+    @property
+    def cuts_products(self) -> bool:
+        """Whether a matrix product may cut its float32 operands, as TensorFloat-32 does."""
+        return self.tensor_float_32 and (
+            self.saved or (self.multiplies_bfloat16 and not self.is_cpu)
+        )
+
+    @property
+    def xla_on_cpu(self) -> bool:
+        return self.xla and self.is_cpu
+
+    @property
+    def xla_here_only(self) -> bool:
+        """Compiled for a CPU and not saved. A saved derivative rule does not survive every use."""
+        return self.xla_on_cpu and not self.saved
+
+
+CPU, H100 = Target(), Target(is_cpu=False, multiplies_bfloat16=True)
+
+_chosen: contextvars.ContextVar[Target | None] = contextvars.ContextVar("target", default=None)
+
+
+@contextlib.contextmanager
+def building_for(target: Target) -> Iterator[None]:
+    """Builds for that machine in place of this one. Such a graph still runs on any device."""
+    token = _chosen.set(target)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
+def _machine() -> Target:
+    """The visible devices count, and so does one that a `tf.device` scope names."""
+    enabled = tf.config.experimental.tensor_float_32_execution_enabled()
+    others = [device for device in tf.config.get_visible_devices() if device.device_type != "CPU"]
+    if others or internals.device_types_in_scope() - {"CPU"}:
+        return Target(False, not others or any(map(_has_tensor_float_32, others)), enabled)
+    return Target(tensor_float_32=enabled)
+
+
+@functools.cache
+def _has_tensor_float_32(device: tf.config.PhysicalDevice) -> bool:
+    """NVIDIA's GPUs have it, and bfloat16, from compute capability 8. A TPU cuts even more."""
+    capability = internals.device_details(device).get("compute_capability", "0")
+    return device.device_type == "TPU" or int(capability.partition(".")[0]) >= 8

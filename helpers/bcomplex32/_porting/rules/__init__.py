@@ -1,0 +1,1 @@
+"""From each complex op of a program to planes."""

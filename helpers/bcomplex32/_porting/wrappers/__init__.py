@@ -1,0 +1,1 @@
+"""Ported functions, modules, and Keras layers and models."""
