@@ -20,6 +20,7 @@ import bcomplex32 as bc
 from bcomplex32._core.internals import portable_stablehlo
 from bcomplex32._core.target import CPU, H100, building_for
 from bcomplex32._elementwise.apply import SHORTCUT_MIN_ELEMENTS
+from bcomplex32.evidence.gpu.programs import CHAINS, LINEAR
 from bcomplex32.evidence.models import MODELS, Model
 from bcomplex32.evidence.models.model import rounded, training_step
 from bcomplex32.evidence.modes import compiled
@@ -27,7 +28,6 @@ from bcomplex32.evidence.numerics.accuracy import to_pairs
 from bcomplex32.evidence.numerics.contract import PER_COMPONENT
 from bcomplex32.evidence.numerics.samples import random_bits, special_grid
 from bcomplex32.evidence.numerics.twins import off_the_pair_path
-from bcomplex32.evidence.product.programs import CHAINS, LINEAR
 from bcomplex32.evidence.speed.tasks import TASKS, Task
 
 FORMAT_VERSION = 2

@@ -18,7 +18,7 @@ import numpy as np
 import tensorflow as tf
 
 from bcomplex32.evidence.numerics import sweep
-from bcomplex32.evidence.setup.machine import processor
+from bcomplex32.evidence.setup.environment import processor
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULT = ROOT / "helpers/bcomplex32/evidence/recorded/sweep.json"

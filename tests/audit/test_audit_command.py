@@ -13,9 +13,9 @@ import tensorflow as tf
 
 from bcomplex32.evidence.audit import audit, modes
 from bcomplex32.evidence.audit.examples import check_leak_found
-from bcomplex32.report import plots
+from bcomplex32.report import cells, plots
 from bcomplex32.report.audit_views import charts, tables
-from bcomplex32.report.site import cells, kernel
+from bcomplex32.report.site import kernel
 
 CODE = """\
 import bcomplex32 as bc

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import bcomplex32 as bc
-from bcomplex32.evidence.recordings import recorded
+from bcomplex32.evidence.records import recorded
 from bcomplex32.evidence.speed import benchmark, memory, timing
 from bcomplex32.evidence.speed.tasks import TASKS
 from bcomplex32.table import OPERATIONS

@@ -8,12 +8,12 @@ import pytest
 import tensorflow as tf
 
 from bcomplex32._core import internals
-from bcomplex32.evidence.product.placement import check_gpu, check_placement
+from bcomplex32.evidence.multiply.placement import check_gpu, check_placement
+from bcomplex32.evidence.multiply.suite import run_checks
 from bcomplex32.evidence.records import RequestError
 from bcomplex32.evidence.setup import cuda, devices
 from bcomplex32.evidence.setup.devices import Device, select_device, why_no_gpu
 from bcomplex32.evidence.setup.workload import pair_step
-from bcomplex32.evidence.suite import run_checks
 
 
 @pytest.fixture

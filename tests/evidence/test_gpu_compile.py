@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from bcomplex32.evidence.models import MODELS
-from bcomplex32.evidence.recordings import recorded
+from bcomplex32.evidence.records import recorded
 
 pytestmark = pytest.mark.any_version
 

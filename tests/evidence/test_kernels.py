@@ -5,11 +5,12 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32._core.target import H100, building_for
+from bcomplex32.evidence.gpu import kernels
+from bcomplex32.evidence.gpu.kernels import check_kernels
 from bcomplex32.evidence.numerics import accuracy, contract
 from bcomplex32.evidence.numerics.accuracy import Tally
-from bcomplex32.evidence.product import kernels
-from bcomplex32.evidence.product.kernels import check_kernels, survey
 from bcomplex32.evidence.setup.devices import Device
+from bcomplex32.evidence.setup.registry import survey
 from bcomplex32.evidence.speed import benchmark
 from bcomplex32.evidence.speed.tasks import TASKS
 

@@ -4,8 +4,8 @@ import pytest
 import tensorflow as tf
 from google.protobuf import text_format
 
-from bcomplex32.evidence.product.graphs import hlo_of
-from bcomplex32.evidence.product.scans import count_hlo_types, scan_graphdef, strip_hlo_metadata
+from bcomplex32.evidence.multiply.graphs import hlo_of
+from bcomplex32.evidence.scans import count_hlo_types, scan_graphdef, strip_hlo_metadata
 from bcomplex32.evidence.setup.workload import pair_step
 
 

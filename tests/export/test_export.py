@@ -12,8 +12,8 @@ from ai_edge_litert.interpreter import Interpreter
 
 import bcomplex32 as bc
 from bcomplex32._exporting import litert, onnx, stand_ins
-from bcomplex32.evidence.product.exports import check_export, interleave
-from bcomplex32.evidence.recordings import recorded
+from bcomplex32.evidence.models.exports import check_export, interleave
+from bcomplex32.evidence.records import recorded
 from bcomplex32.evidence.speed.exports import BUILDERS
 
 RNG = np.random.default_rng(0)

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32._core.target import H100, Target, building_for
-from bcomplex32.evidence.product.scans import graph_nodes
+from bcomplex32.evidence.scans import graph_nodes
 from modes import in_mode, run, values
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import bcomplex32 as bc
 from bcomplex32._core import compiled
-from bcomplex32.evidence.product.scans import count_hlo_types, graph_nodes, scan_graphdef
+from bcomplex32.evidence.scans import count_hlo_types, graph_nodes, scan_graphdef
 from linear_cases import Case, assert_rounded_once, check, normal, outcomes, rounding_error
 from modes import MODES, every_mode_but_by_default, in_mode, run, values
 

@@ -12,8 +12,8 @@ import bcomplex32 as bc
 from bcomplex32._core import internals
 from bcomplex32._core.precision import narrow, widen
 from bcomplex32._core.target import CPU, H100, Target, building_for
-from bcomplex32.evidence.product.programs import LINEAR, with_gradients
-from bcomplex32.evidence.product.scans import graph_nodes
+from bcomplex32.evidence.gpu.programs import LINEAR, with_gradients
+from bcomplex32.evidence.scans import graph_nodes
 from bcomplex32.evidence.speed.tasks import TASKS
 from modes import bits, in_mode, run, values
 
@@ -170,7 +170,7 @@ WITH_DEFAULT_SETTINGS = """if True:
     import os
     os.environ.update(XLA_FLAGS="", TF_FORCE_GPU_ALLOW_GROWTH="true")
     import numpy as np, bcomplex32 as bc
-    from bcomplex32.evidence.product.placement import check_fused_rounding
+    from bcomplex32.evidence.multiply.placement import check_fused_rounding
     from bcomplex32.evidence.setup import cuda, devices, workload
     cuda.load_cusolver()
     probe = workload.Workload(*workload.seeded_spectra((64, 1024), 0), devices.Device("", "GPU:0"))

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
-from bcomplex32.evidence.product.scans import scan_graphdef
+from bcomplex32.evidence.scans import scan_graphdef
 from linear_cases import assert_rounded_once, normal
 from modes import bits, every_mode, run, values
 

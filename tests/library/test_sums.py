@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32._core import compiled
-from bcomplex32.evidence.product.scans import scan_graphdef
+from bcomplex32.evidence.scans import scan_graphdef
 from linear_cases import Case, assert_rounded_once, check, normal, outcomes
 from modes import every_mode, every_mode_but_by_default, run, values
 

@@ -5,8 +5,7 @@ import re
 import pytest
 from markupsafe import Markup
 
-from bcomplex32.evidence.recordings import recorded
-from bcomplex32.evidence.records import Check, merge, stamped, verdict
+from bcomplex32.evidence.records import Check, merge, recorded, stamped, verdict
 from bcomplex32.report.site import pages
 
 pytestmark = pytest.mark.any_version

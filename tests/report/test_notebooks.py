@@ -10,9 +10,9 @@ import nbformat
 import papermill
 import pytest
 
-from bcomplex32.evidence import suite
+from bcomplex32.evidence.multiply import suite
 from bcomplex32.evidence.setup.environment import tensorflow_version
-from bcomplex32.report.site import cells
+from bcomplex32.report import cells
 from bcomplex32.report.site.kernel import find_notebooks
 
 NOTEBOOKS = find_notebooks()

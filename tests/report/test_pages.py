@@ -14,12 +14,12 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from bcomplex32.evidence import suite
-from bcomplex32.evidence.recordings import recorded
+from bcomplex32.evidence.multiply import suite
+from bcomplex32.evidence.records import recorded
 from bcomplex32.evidence.setup.workload import seeded_spectra
-from bcomplex32.report import plots
+from bcomplex32.report import cells, plots
 from bcomplex32.report.commands.cli import main
-from bcomplex32.report.site import cells, pages
+from bcomplex32.report.site import pages
 from bcomplex32.report.site.runner import combine_reports
 from test_first_page import RECORD
 

@@ -12,7 +12,8 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from bcomplex32.evidence.records import Check, RequestError
 from bcomplex32.evidence.setup.environment import describe_environment
-from bcomplex32.report.site import cells, kernel
+from bcomplex32.report import cells
+from bcomplex32.report.site import kernel
 from bcomplex32.report.site.publish import MANIFEST, staging
 from bcomplex32.report.site.runner import write_report
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 
-from bcomplex32.evidence import suite
 from bcomplex32.evidence.audit.suite import _checked_skip
+from bcomplex32.evidence.multiply import suite
 from bcomplex32.report import notebook
 from bcomplex32.report.commands.cli import main
 from bcomplex32.report.site import kernel, scratch

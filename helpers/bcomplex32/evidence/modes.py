@@ -1,6 +1,7 @@
 """The ways that TensorFlow can run a function: eagerly, as a graph, compiled, or reloaded."""
 
 import functools
+import math
 import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -58,3 +59,8 @@ def reloaded(concrete: Any, serve: bool = False) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         save(concrete, folder, serve)
         return tf.saved_model.load(folder)
+
+
+def bytes_of(tensors: Any) -> int:
+    """What the elements of a tensor, a Pair or any nest of tensors and weights take up."""
+    return sum(math.prod(x.shape) * tf.as_dtype(x.dtype).size for x in tf.nest.flatten(tensors))

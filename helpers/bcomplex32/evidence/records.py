@@ -1,9 +1,10 @@
-"""What a check returns, and how the checks of one run merge into its record."""
+"""What a check returns, how the checks of one run merge into its record, and committed records."""
 
 import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from importlib import resources
 from typing import Any, Literal
 
 SCHEMA_VERSION = 1
@@ -81,3 +82,11 @@ def _strict(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
     return value
+
+
+def recorded(name: str) -> dict[str, Any] | None:
+    """The committed `recorded/NAME.json`, or None if there is none. Such a run is too long for
+    a report, or needs other hardware.
+    """
+    path = resources.files(__package__).joinpath("recorded", f"{name}.json")
+    return json.loads(path.read_text(encoding="utf-8")) if path.is_file() else None

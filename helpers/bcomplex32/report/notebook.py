@@ -14,8 +14,8 @@ from ..evidence.records import Check, verdict
 from ..evidence.setup.environment import describe_environment
 from ..evidence.setup.workload import Workload
 from . import plots, show
+from .cells import RECORDS_KEY, Inconclusive
 from .parameters import Parameters, refuse_unknown
-from .site.cells import RECORDS_KEY, Inconclusive
 
 _ANSWERS = {
     "passed": "Yes.",

@@ -10,7 +10,7 @@ import numpy as np
 from IPython.display import display
 
 from ..evidence.numerics.accuracy import ulp_of
-from .site.cells import PICTURES_KEY
+from .cells import PICTURES_KEY
 
 # Okabe and Ito's colour-blind-safe palette. The pair path is blue and the oracle orange throughout.
 BLUE, ORANGE, GREEN, RED, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"

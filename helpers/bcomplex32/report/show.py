@@ -8,7 +8,7 @@ from typing import Any
 from IPython.display import display
 
 from ..evidence.records import Check
-from .site.cells import LEAD_KEY
+from .cells import LEAD_KEY
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

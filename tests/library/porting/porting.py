@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32.evidence.numerics.distance import relative_error
-from bcomplex32.evidence.product.scans import scan_graphdef
+from bcomplex32.evidence.scans import scan_graphdef
 from modes import in_mode
 
 X, H = (bc.as_pair(*planes) for planes in np.random.default_rng(0).normal(size=(2, 2, 3, 8)))

@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
-from bcomplex32.evidence.product.scans import scan_graphdef
+from bcomplex32.evidence.scans import scan_graphdef
 from modes import values
 from porting import assert_close
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32.evidence.numerics.accuracy import error_of_larger
-from bcomplex32.evidence.product.scans import count_hlo_types, scan_graphdef
+from bcomplex32.evidence.scans import count_hlo_types, scan_graphdef
 from modes import bits, every_mode, in_mode, run, values
 from porting import H, X, assert_close, complex_ops, gradient
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import bcomplex32 as bc
 from bcomplex32._porting.rules.known_ops import RULE_OF
 from bcomplex32.evidence.numerics.distance import relative_error
-from bcomplex32.evidence.product.scans import graph_nodes, scan_graphdef
+from bcomplex32.evidence.scans import graph_nodes, scan_graphdef
 from modes import in_mode
 from port_cases import BINARY, CASES, UNARY
 

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..numerics.distance import distance, faults_of, snr_db, snr_of, worst_element
-from .program import Program, Results, Values, on_host
+from .side import Results, Side, Values, on_host
 from .slices import elements_of
 
 # The size of an array this small is a matter of luck: its terms may cancel for one seed.
@@ -42,7 +42,7 @@ class Runs:
     """The results of the port, of the reference, and of the reference on the rounded inputs."""
 
     def __init__(
-        self, ours: Results, true: Results, between: Results, reference: Program, rounded: Program
+        self, ours: Results, true: Results, between: Results, reference: Side, rounded: Side
     ) -> None:
         self.ours, self.true, self.on_rounded = map(labelled, (ours, true, between))
         self.outputs, self.reference, self.rounded = set(true.outputs), reference, rounded
@@ -99,9 +99,9 @@ def judged(found: Found) -> Found:
     return found | found["arithmetic_alone"] if found.get("jumps") else found
 
 
-def is_repeatable(program: Program, min_snr: float) -> bool:
+def is_repeatable(side: Side, min_snr: float) -> bool:
     """Whether two calls on equal inputs give outputs that would pass for each other."""
-    first, second = (labelled(Results(program.forward(program.arguments), {})) for _ in range(2))
+    first, second = (labelled(Results(side.forward(side.arguments), {})) for _ in range(2))
     return all(
         _is_alike(second, first, name) and not faults_of("", distance(second[name], parts), min_snr)
         for name, parts in first.items()

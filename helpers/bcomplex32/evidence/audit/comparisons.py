@@ -11,7 +11,7 @@ from ..._files.entries import is_complex
 from ..numerics.distance import at_least, distance, faults_of, snr_of
 from ..records import Check, Status, judge
 from .accuracy import Figures, judged
-from .program import Program, Values, on_host
+from .side import Side, Values, on_host
 
 TITLES = {
     "outputs": "The outputs match the reference",
@@ -76,7 +76,7 @@ def mismatch(ours: Values, theirs: Values, them: str) -> str | None:
     return None
 
 
-def with_unshared(check: Check, port: Program, reference: Program) -> Check:
+def with_unshared(check: Check, port: Side, reference: Side) -> Check:
     """Adds to a failure that the two functions were not given the same, if so."""
     notes = []
     for who, one, other in [("port", port, reference), ("reference", reference, port)]:

@@ -9,14 +9,15 @@ from typing import Any
 from ..._core.convert import to_complex64
 from ..._porting.rules.known_ops import GROUPS
 from ...pair import Pair
+from ..modes import bytes_of
 from ..numerics.distance import distance, snr_of
-from ..product.scans import graph_nodes
 from ..records import Check, judge
-from ..setup.machine import processor
-from ..speed.memory import bytes_of, peak_bytes
+from ..scans import graph_nodes
+from ..setup.environment import processor
+from ..speed.memory import peak_bytes
 from ..speed.steps import MODE_NAMES, Step, fastest, time_steps
 from ..speed.timing import Row
-from .program import Program, on_host
+from .side import Side, on_host
 from .slices import elements_of
 
 _SECONDS = 1.5
@@ -25,64 +26,64 @@ MIN_PEAK = 2**23
 # The values of `recompute`, by their names in the command and the record.
 SETTINGS: dict[str, bool | str] = {"true": True, "bfloat16": "bfloat16"}
 
-Programs = Mapping[str, Program]
+Sides = Mapping[str, Side]
 Trials = Mapping[str, Callable[..., Any]]
 
 
 def check_cost(
-    programs: Programs,
-    small: Programs,
+    sides: Sides,
+    small: Sides,
     output_bytes: Mapping[str, int],
     skip: Collection[str],
     trials: Trials,
 ) -> Check:
     """Only bytes are judged: a time describes one machine at one moment."""
     sizes = {
-        who: {"inputs": bytes_of(program.arguments), "outputs": output_bytes[who]}
-        for who, program in programs.items()
+        who: {"inputs": bytes_of(side.arguments), "outputs": output_bytes[who]}
+        for who, side in sides.items()
     }
     details = {"bytes": sizes, "processor": processor()}
     totals = {who: sum(size.values()) for who, size in sizes.items()}
     title = "Inputs and outputs take no more bytes"
     summary = f"Inputs and outputs take {totals['port']:,} bytes"
-    if "reference" not in programs:
+    if "reference" not in sides:
         return Check("audit_cost", title, "not run", f"{summary}. There is no reference.", details)
     if "timing" not in skip:
         modes = [mode for mode in MODE_NAMES if mode not in skip]
-        details |= _measure_step(programs, small, modes, {} if "gradients" in skip else trials)
+        details |= _measure_step(sides, small, modes, {} if "gradients" in skip else trials)
     summary += f", against the reference's {totals['reference']:,}"
     faults = [summary.lower()] if totals["port"] > totals["reference"] else []
     return judge("audit_cost", title, faults, f"{summary}.", details)
 
 
-def _measure_step(programs: Programs, small: Programs, modes: list[str], trials: Trials) -> Row:
+def _measure_step(sides: Sides, small: Sides, modes: list[str], trials: Trials) -> Row:
     """Each side in the faster of the modes. It is empty if a side runs in none.
 
     Large inputs are too much for the port's graph mode, so without XLA both sides take the slice.
     """
-    port, reference = programs["port"], _with_complex_weights(programs["reference"])
+    port, reference = sides["port"], _with_complex_weights(sides["reference"])
     is_large = small["port"] is not port
     steps = _steps("port", port, [mode for mode in modes if mode == "xla" or not is_large])
     if is_large and not steps:
         return _measure_step(small, small, modes, trials)
     others = {name: replace(port, call=port.call.of(trials[name])) for name in trials}
     port_modes = [step.mode for step in steps]
-    for name, program in others.items():
-        steps += _steps(name, program, port_modes)
+    for name, side in others.items():
+        steps += _steps(name, side, port_modes)
     steps += _steps("reference", reference, modes)
 
     found, everyone = time_steps(steps, _SECONDS), {"port": port, "reference": reference} | others
     best = {who: run for who in everyone if (run := fastest(found, who))}
     if "port" not in best or "reference" not in best:
         return {}
-    has_fft = {who: _has_fft(everyone[who], best[who]["mode"]) for who in programs}
-    step = {who: best[who] for who in programs} | {
+    has_fft = {who: _has_fft(everyone[who], best[who]["mode"]) for who in sides}
+    step = {who: best[who] for who in sides} | {
         "elements": elements_of(port),
         "with_backward": bool(port.weights),
         "replaces_fft": has_fft["reference"] and not has_fft["port"],
     }
     measure, sizes = _memory(best, steps, everyone)
-    memory = {who: {"bytes": sizes[who]} for who in programs if sizes}
+    memory = {who: {"bytes": sizes[who]} for who in sides if sizes}
     recompute = {
         name: best[name] | {"bytes": sizes.get(name), "snr_db": _agreement(other, port, best[name])}
         if name in best
@@ -96,27 +97,27 @@ def _measure_step(programs: Programs, small: Programs, modes: list[str], trials:
     }
 
 
-def _memory(best: Row, steps: list[Step], programs: Programs) -> tuple[str, dict[str, int]]:
+def _memory(best: Row, steps: list[Step], sides: Sides) -> tuple[str, dict[str, int]]:
     """The measure, and everyone's bytes by it. There are none if it would say little."""
     if all(run["buffer_bytes"] for run in best.values()):
         return "XLA's buffers", {who: run["buffer_bytes"] for who, run in best.items()}
     peaks = {
-        step.contender: peak_bytes(step, [programs[step.contender].arguments]) or 0
+        step.contender: peak_bytes(step, [sides[step.contender].arguments]) or 0
         for step in steps
         if step.mode == best[step.contender]["mode"]
     }
     return "peak memory", peaks if min(peaks["port"], peaks["reference"]) >= MIN_PEAK else {}
 
 
-def _agreement(trial: Program, port: Program, run: Row) -> float:
+def _agreement(trial: Side, port: Side, run: Row) -> float:
     """The decibels of the trial's worst gradient, against the port without `recompute`."""
-    ours, true = (program.run(run["mode"]).gradients for program in (trial, port))
+    ours, true = (side.run(run["mode"]).gradients for side in (trial, port))
     found = [distance(on_host(ours[name]), on_host(true[name]), with_ulps=False) for name in true]
     ratios = (-math.inf if x["new_nans"] or x["overflows"] else snr_of(x) for x in found)
     return min(ratios, default=math.inf)
 
 
-def _with_complex_weights(reference: Program) -> Program:
+def _with_complex_weights(reference: Side) -> Side:
     """In a real step its gradients arrive as complex64, so it must not pay for joining planes."""
     weights = {
         name: [to_complex64(Pair(*parts))] if parts[1:] else parts
@@ -125,15 +126,15 @@ def _with_complex_weights(reference: Program) -> Program:
     return replace(reference, weights=weights)
 
 
-def _steps(who: str, program: Program, modes: list[str]) -> list[Step]:
+def _steps(who: str, side: Side, modes: list[str]) -> list[Step]:
     """The step in each of the modes that can run it."""
-    steps, batch = [], (program.arguments, program.weights)
+    steps, batch = [], (side.arguments, side.weights)
     for mode in modes:
         with contextlib.suppress(Exception):  # `check_modes` says why
-            steps.append(Step(who, mode, program.traced(mode, True), batch))
+            steps.append(Step(who, mode, side.traced(mode, True), batch))
     return steps
 
 
-def _has_fft(program: Program, mode: str) -> bool:
-    graph = program.graph(mode).as_graph_def()
+def _has_fft(side: Side, mode: str) -> bool:
+    graph = side.graph(mode).as_graph_def()
     return any(node.op in GROUPS["fft"] for _, node in graph_nodes(graph))

@@ -11,10 +11,9 @@ from google.protobuf import message, text_format
 
 from ..._core.internals import GraphDebugInfo, SavedModel
 from ..._porting.rules.walk import KEPT_SCOPE
-from ..product.graphs import HLO_STAGES
-from ..product.scans import Finding, count_hlo_types, graph_nodes, scan_graphdef
 from ..records import Check, RequestError, judge
-from .program import Program
+from ..scans import HLO_STAGES, Finding, count_hlo_types, graph_nodes, scan_graphdef
+from .side import Side
 from .sources import Sources, is_backward, saved_stacks, traced_stacks
 from .user_code import describe_error
 
@@ -44,7 +43,7 @@ class Place(NamedTuple):
     dtypes: tuple[str, ...]
 
 
-def check_traced(port: Program, mode: str) -> Check:
+def check_traced(port: Side, mode: str) -> Check:
     """Scans the port's GraphDef if `mode` is graph, and its HLO if it is xla."""
     kind = "graphdef" if mode == "graph" else "hlo"
     try:

@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from ..._files.entries import is_complex
 from ...pair import Pair
+from ..calls import is_setting, parameters_of, required_of
 from ..records import RequestError
 from ..setup.arrays import read_data
-from .calls import is_setting, parameters_of, required_of
 
 MAX_ELEMENTS = 2**26
 

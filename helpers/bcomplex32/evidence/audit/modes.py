@@ -11,7 +11,7 @@ from ..numerics.distance import differing_bits, distance, faults_of, snr_of
 from ..records import Check, judge
 from .accuracy import labelled
 from .comparisons import mismatch
-from .program import Program, Results
+from .side import Results, Side
 from .slices import elements_of
 from .user_code import describe_error
 
@@ -19,10 +19,10 @@ MODES = {"graph": "graph", "xla": "XLA", "saved_model": "SavedModel"}
 
 
 def check_modes(
-    port: Program,
+    port: Side,
     eager: Results,
-    small: Program,
-    reference: Program | None,
+    small: Side,
+    reference: Side | None,
     skip: Collection[str],
     min_snr: float,
 ) -> Check:
@@ -37,12 +37,12 @@ def check_modes(
         if mode in skip:
             modes[mode] = {"status": "not run"}
             continue
-        program, expected = (port, eager) if mode == "xla" else (small, small_eager)
+        side, expected = (port, eager) if mode == "xla" else (small, small_eager)
         try:
-            found, wrong = _against_eager(program.run(mode), expected, label, min_snr)
+            found, wrong = _against_eager(side.run(mode), expected, label, min_snr)
         except Exception as error:
             found = {"error": describe_error(error)}
-            wrong = [_cannot_run(program, mode, found["error"])]
+            wrong = [_cannot_run(side, mode, found["error"])]
             if reference and not can_run(reference, mode):
                 modes[mode] = {"status": "not run"} | found
                 note += f" The reference cannot run in {label} mode either."
@@ -67,18 +67,18 @@ def check_modes(
     return judge("audit_modes", title, faults, success + note, details, f"{result}.{note}")
 
 
-def can_run(program: Program, mode: str) -> bool:
+def can_run(side: Side, mode: str) -> bool:
     try:
-        program.run(mode)
+        side.run(mode)
     except Exception:
         return False
     return True
 
 
-def _cannot_run(program: Program, mode: str, error: str) -> str:
+def _cannot_run(side: Side, mode: str, error: str) -> str:
     """Tells a mode that cannot run at all from one that only cannot be differentiated."""
     fault, remedy = "cannot run", f"skip {mode} if you do not use it"
-    if program.weights and can_run(replace(program, weights={}), mode):
+    if side.weights and can_run(replace(side, weights={}), mode):
         fault, remedy = "cannot run backward", "skip gradients if you need none"
     return f"{MODES[mode]} mode {fault} ({error}); {remedy}"
 

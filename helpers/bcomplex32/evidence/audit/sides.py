@@ -10,14 +10,14 @@ import tensorflow as tf
 from ..._core.convert import as_pair, to_complex64
 from ..._files.entries import is_complex
 from ...pair import Pair
+from ..calls import Call, is_setting
 from ..records import RequestError
-from .calls import Call, is_setting
 from .inputs import Arrays
-from .program import Program, Values
+from .side import Side, Values
 from .user_code import blamed_on
 from .variables import matched
 
-Sides = dict[str, Program]  # the "port", and the "reference" if there is one
+Sides = dict[str, Side]  # the "port", and the "reference" if there is one
 
 
 def sides_of(functions: list[Callable[..., Any]], arrays: Arrays) -> Sides:
@@ -28,7 +28,7 @@ def sides_of(functions: list[Callable[..., Any]], arrays: Arrays) -> Sides:
         call = Call(function, list(arrays), settings)
         convert = for_port if who == "port" else _for_reference
         arguments = {name: convert(arrays[name]) for name in call.takes if name not in settings}
-        sides[who] = Program(call, arguments)
+        sides[who] = Side(call, arguments)
     return sides
 
 
@@ -36,19 +36,19 @@ def try_out(sides: Sides) -> dict[str, Values]:
     """Returns each side's outputs, and gives it the variables that it was seen to read."""
     outputs, read = {}, {"reference": ()}
     # The reference goes first, since `bc.port` of a broken one would take the blame.
-    for who, program in reversed(sides.items()):
+    for who, side in reversed(sides.items()):
         with blamed_on(f"the {who}"), tf.GradientTape() as tape:
-            outputs[who] = program.forward(program.arguments)
+            outputs[who] = side.forward(side.arguments)
         if not outputs[who]:
             raise RequestError(f"the {who} returns no tensor: return one, or a nest of them")
         read[who] = tape.watched_variables()
     variables = matched(read["port"], read["reference"])
-    for program, own in zip(sides.values(), variables, strict=False):
-        program.variables = own
+    for side, own in zip(sides.values(), variables, strict=False):
+        side.variables = own
     return outputs
 
 
-def on_arrays(port: Program, reference: Program, arrays: Arrays) -> tuple[Program, Program]:
+def on_arrays(port: Side, reference: Side, arrays: Arrays) -> tuple[Side, Side]:
     """Both sides on other arrays."""
     return (
         replace(port, arguments={name: for_port(arrays[name]) for name in port.arguments}),
@@ -56,7 +56,7 @@ def on_arrays(port: Program, reference: Program, arrays: Arrays) -> tuple[Progra
     )
 
 
-def on_rounded(reference: Program, port: Program) -> Program:
+def on_rounded(reference: Side, port: Side) -> Side:
     """The reference on the complex values that the port gets."""
     pairs = {name: Pair(*parts) for name, parts in port.arguments.items() if parts[1:]}
     rounded = {name: [to_complex64(pairs[name])] for name in reference.arguments if name in pairs}

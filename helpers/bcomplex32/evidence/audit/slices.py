@@ -9,37 +9,37 @@ from dataclasses import replace
 
 import tensorflow as tf
 
-from .program import Program, Values, seeded_weights
+from .side import Side, Values, seeded_weights
 
 MAX_UNFUSED_ELEMENTS = 2**20
 
 
-def elements_of(program: Program) -> int:
+def elements_of(side: Side) -> int:
     """The size of its largest argument."""
-    return math.prod(_largest_shape(program))
+    return math.prod(_largest_shape(side))
 
 
-def sliced(programs: Mapping[str, Program], seed: int) -> dict[str, Program]:
-    """The programs on the start of one axis, or as they are if they are small or refuse that."""
-    shape = _largest_shape(programs["port"])
+def sliced(sides: Mapping[str, Side], seed: int) -> dict[str, Side]:
+    """The sides on the start of one axis, or as they are if they are small or refuse that."""
+    shape = _largest_shape(sides["port"])
     factor = 2 ** math.ceil(math.log2(max(math.prod(shape) / MAX_UNFUSED_ELEMENTS, 1)))
     for length in dict.fromkeys(n for n in shape if n >= factor > 1):
         cut = {
-            who: replace(program, arguments=_cut(program.arguments, length, length // factor))
-            for who, program in programs.items()
+            who: replace(side, arguments=_cut(side.arguments, length, length // factor))
+            for who, side in sides.items()
         }
         try:
-            outputs = {who: program.forward(program.arguments) for who, program in cut.items()}
+            outputs = {who: side.forward(side.arguments) for who, side in cut.items()}
         except Exception:  # the function depends on this length
             continue
-        for program in cut.values():
-            program.weights = program.weights and seeded_weights(outputs["port"], seed)
+        for side in cut.values():
+            side.weights = side.weights and seeded_weights(outputs["port"], seed)
         return cut
-    return dict(programs)
+    return dict(sides)
 
 
-def _largest_shape(program: Program) -> list[int]:
-    shapes = [parts[0].shape.as_list() for parts in program.arguments.values()]
+def _largest_shape(side: Side) -> list[int]:
+    shapes = [parts[0].shape.as_list() for parts in side.arguments.values()]
     return max(shapes, key=math.prod, default=[])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..._core.internals import function_debug_info
-from ..product.scans import graph_nodes, scan_graphdef
+from ..scans import graph_nodes, scan_graphdef
 from .user_code import Frame, innermost_source
 
 Node = tuple[str, str]  # its function, which is empty for the main graph, and its name

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ..modes import bytes_of
 from ..records import Check, RequestError, Status
-from ..speed.memory import bytes_of
 from . import accuracy, comparisons, fallbacks, modes
 from .cost import check_cost
 from .inputs import Arrays
-from .program import Program, Results, seeded_weights
+from .side import Results, Side, seeded_weights
 from .sides import Sides, on_arrays, on_rounded, try_out
 from .slices import sliced
 from .user_code import UserCodeError, blamed_on
@@ -65,8 +65,8 @@ def _prepare(sides: Sides, options: Options) -> tuple[dict[str, int], str | None
     outputs = try_out(sides)
     ours = outputs["port"]
     weights = {} if "gradients" in options.skip else seeded_weights(ours, options.seed)
-    for program in sides.values():
-        program.weights = weights
+    for side in sides.values():
+        side.weights = weights
 
     mismatch = comparisons.mismatch(ours, outputs.get("reference", ours), "the reference")
     if mismatch:  # perhaps rounding moved a value across a mask's threshold
@@ -80,7 +80,7 @@ def _prepare(sides: Sides, options: Options) -> tuple[dict[str, int], str | None
     return {who: bytes_of(outputs[who]) for who in sides}, mismatch
 
 
-def _alone(port: Program, mismatch: str | None, skip: list[str]) -> Compared:
+def _alone(port: Side, mismatch: str | None, skip: list[str]) -> Compared:
     eager, raised = _run_eagerly(port, "port", "failed")
     if mismatch:
         outputs = _check("outputs", "failed", f"Found: {mismatch}.")
@@ -91,7 +91,7 @@ def _alone(port: Program, mismatch: str | None, skip: list[str]) -> Compared:
     return Compared(eager, outputs, raised or gradients)
 
 
-def _with_reference(port: Program, reference: Program, options: Options) -> Compared:
+def _with_reference(port: Side, reference: Side, options: Options) -> Compared:
     true, reference_raised = _run_eagerly(reference, "reference", "not run")
     rounded = on_rounded(reference, port)
     between, _ = _run_eagerly(rounded, "reference", "not run")
@@ -123,36 +123,36 @@ def _with_reference(port: Program, reference: Program, options: Options) -> Comp
 
 
 def _redrawn(
-    port: Program, reference: Program, seed: int, noise: Callable[[int], Arrays] | None
+    port: Side, reference: Side, seed: int, noise: Callable[[int], Arrays] | None
 ) -> accuracy.Runs:
     """The three runs with other weights, and on other inputs if those were seeded too."""
     if noise:
         port, reference = on_arrays(port, reference, noise(seed))
 
-    def weighted(program: Program) -> Program:
-        weights = program.weights and seeded_weights(program.forward(program.arguments), seed)
-        return replace(program, weights=weights)
+    def weighted(side: Side) -> Side:
+        weights = side.weights and seeded_weights(side.forward(side.arguments), seed)
+        return replace(side, weights=weights)
 
     port, true, rounded = map(weighted, (port, reference, on_rounded(reference, port)))
     return accuracy.Runs(port.run("eager"), true.run("eager"), rounded.run("eager"), true, rounded)
 
 
-def _run_eagerly(program: Program, who: str, status: Status) -> tuple[Results, Check | None]:
+def _run_eagerly(side: Side, who: str, status: Status) -> tuple[Results, Check | None]:
     """If the backward pass raises, says so with `status`, and from then on runs forward only."""
     try:
         with blamed_on(f"the {who}'s backward pass"):
-            return program.run("eager"), None
+            return side.run("eager"), None
     except UserCodeError as error:
         raised = _check(
             "gradients", status, f"Found: {error}. If it needs no gradients, skip them."
         )
         raised.details["traceback"] = error.__notes__[0]
-    program.weights = {}
+    side.weights = {}
     with blamed_on(f"the {who}"):
-        return program.run("eager"), raised
+        return side.run("eager"), raised
 
 
-def _scan(kind: str, mode: str, port: Program, reference: Program | None, skip: list[str]) -> Check:
+def _scan(kind: str, mode: str, port: Side, reference: Side | None, skip: list[str]) -> Check:
     if mode in skip:
         return _check(kind, "not run", _SKIPPED)
     scan = fallbacks.check_traced(port, mode)

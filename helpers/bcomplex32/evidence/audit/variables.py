@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..numerics.distance import relative_error
-from .program import Variables
+from .side import Variables
 
 _SAME_VALUES = 2.0**-7  # a port may hold them in bfloat16
 

@@ -10,9 +10,9 @@ import bcomplex32 as bc
 
 from ..modes import in_mode
 from ..numerics.distance import decibels
-from ..product.scans import scan_graphdef
 from ..quiet import warnings_hidden
 from ..records import Check, judge
+from ..scans import scan_graphdef
 from ..setup.devices import Device
 from . import MODELS
 from .model import Model, rounded, training_step

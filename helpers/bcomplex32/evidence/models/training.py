@@ -8,12 +8,10 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 
-from ..modes import compiled
+from ..modes import bytes_of, compiled
 from ..numerics.distance import relative_error
-from ..product.graphs import HLO_STAGES
-from ..product.scans import count_hlo_types, scan_graphdef
 from ..records import Check, judge
-from ..speed.memory import bytes_of
+from ..scans import HLO_STAGES, count_hlo_types, scan_graphdef
 from .mri import Scans
 
 BATCH = 4

@@ -2,6 +2,8 @@
 
 import os
 import platform
+import re
+from pathlib import Path
 from typing import Any
 
 import ml_dtypes
@@ -12,6 +14,8 @@ from ..._core.internals import DataType
 from ..._core.target import Target
 from ..records import RequestError
 from .devices import Device, short_name
+
+_FEATURES = {"amx_bf16": "AMX", "avx512_bf16": "AVX-512 bf16", "avx512f": "AVX-512", "avx2": "AVX2"}
 
 
 def tensorflow_version() -> str:
@@ -53,3 +57,13 @@ def describe_environment(device: Device) -> dict[str, Any]:
         "device_used": device.name,
         "complex_dtypes": complex_dtypes(),
     }
+
+
+def processor() -> str:
+    """Such as "AMD EPYC, 2 cores, AVX2"."""
+    info = Path("/proc/cpuinfo")
+    text = info.read_text() if info.exists() else ""
+    model = re.search(r"^model name\s*:\s*(.+)$", text, re.MULTILINE)
+    vectors = [name for flag, name in _FEATURES.items() if flag in text]
+    name = model[1].strip() if model else platform.processor() or platform.machine()
+    return ", ".join([name, f"{os.cpu_count()} cores", *vectors[:1]])

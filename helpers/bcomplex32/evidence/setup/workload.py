@@ -18,7 +18,7 @@ PLANES = ("signal_real", "signal_imag", "filter_real", "filter_imag")
 GRADIENTS = tuple(f"grad_{plane}" for plane in PLANES)
 
 Outputs = dict[str, tf.Tensor]
-Step = Callable[..., Outputs]
+Computation = Callable[..., Outputs]
 
 
 class Result(NamedTuple):
@@ -80,11 +80,11 @@ class Workload:
         shape = [None] * self.signal.ndim if dynamic else self.signal.shape
         return [tf.TensorSpec(shape, tf.bfloat16, name) for name in PLANES]
 
-    def _function(self, step: Step, mode: str) -> Any:
+    def _function(self, step: Computation, mode: str) -> Any:
         """`step` as it runs in one of `MODES`, with a fully defined signature."""
         return in_mode(step, mode, self.specs())
 
-    def _run(self, step: Step, mode: str) -> Result:
+    def _run(self, step: Computation, mode: str) -> Result:
         planes = self.planes
         with self.device.scope():
             return to_host(self.function(step, mode)(*planes))

@@ -11,8 +11,8 @@ from ..._core.target import Target
 from ..modes import compiled
 from ..numerics.distance import relative_error
 from ..numerics.twins import off_the_pair_path, through_complex64
-from ..product.kernels import survey
 from ..records import Check, RequestError, judge
+from ..setup.registry import survey
 from .memory import peak_bytes, saved_bytes
 from .tasks import TASKS, Task
 from .timing import Call, Row, finished, interleaved

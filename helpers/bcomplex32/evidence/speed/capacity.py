@@ -9,12 +9,12 @@ from concurrent.futures import ProcessPoolExecutor
 from ..._core.internals import xla_buffers
 from ..models.model import descend
 from ..models.nets import NETS
-from ..modes import compiled, in_mode
+from ..modes import bytes_of, compiled, in_mode
 from ..quiet import warnings_hidden
 from ..records import Check, RequestError, judge
 from ..setup.devices import select_device
 from .gains import summary
-from .memory import bytes_of, peak_bytes, resident_growth
+from .memory import peak_bytes, resident_growth
 from .plans import plan_of
 from .step_tasks import CONTENDERS, FULL_SIZE, StepTask, net_task
 from .steps import MODE_NAMES

@@ -17,10 +17,10 @@ import bcomplex32 as bc
 
 from ..._exporting.export import TARGETS
 from ..models import MODELS, Model
+from ..models.exports import file_call
 from ..models.layers import ConvolutionLayer, DenseLayer, SpectralLayer, Stack
-from ..product.exports import file_call
 from ..records import stamped, to_json
-from ..setup.machine import processor
+from ..setup.environment import processor
 from .timing import Call, Row, interleaved
 
 BATCHES = (1, 128)

@@ -1,7 +1,6 @@
 """The bytes that tensors, a call and a saved function take."""
 
 import ctypes
-import math
 import re
 import sys
 import tempfile
@@ -14,17 +13,12 @@ import tensorflow as tf
 from .. import modes
 
 
-def bytes_of(tensors: Any) -> int:
-    """What the elements of a tensor, a Pair or any nest of tensors and weights take up."""
-    return sum(math.prod(x.shape) * tf.as_dtype(x.dtype).size for x in tf.nest.flatten(tensors))
-
-
 def peak_bytes(call: Callable[[], Any], operands: Sequence[Any]) -> int | None:
     """The operands' bytes, plus the most that a call adds. None where that cannot be measured."""
     if "GPU" in tf.nest.flatten(operands)[0].backing_device:
         return None
     grown = _growth_in_pool(call) if has_memory_pool() else resident_growth(call)
-    return None if grown is None else grown + bytes_of(operands)
+    return None if grown is None else grown + modes.bytes_of(operands)
 
 
 def has_memory_pool() -> bool:

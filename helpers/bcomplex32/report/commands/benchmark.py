@@ -16,7 +16,7 @@ from unittest import mock
 from ..._files.replace import replacing
 from ...evidence.records import RequestError, stamped, to_json, verdict
 from ...evidence.setup.devices import select_device
-from ...evidence.setup.machine import processor
+from ...evidence.setup.environment import processor
 from ...evidence.speed import benchmark, capacity, gains
 from ...evidence.speed.memory import has_memory_pool
 from ...evidence.speed.step_tasks import CONTENDERS, KINDS

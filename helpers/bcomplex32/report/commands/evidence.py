@@ -4,9 +4,9 @@ import argparse
 import sys
 from typing import Any
 
+from ...evidence.multiply.suite import run_checks
 from ...evidence.records import merge
 from ...evidence.setup.environment import describe_environment
-from ...evidence.suite import run_checks
 from .arguments import workload_from
 
 

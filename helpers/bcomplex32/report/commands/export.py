@@ -14,9 +14,9 @@ from ..._exporting.errors import ExportError
 from ..._exporting.export import target_of
 from ..._porting.port import original_of
 from ..._porting.rules.node import PortError
-from ...evidence.audit.calls import Call, is_setting
 from ...evidence.audit.inputs import inputs_for
 from ...evidence.audit.user_code import blamed_on, load_function
+from ...evidence.calls import Call, is_setting
 from ...evidence.records import RequestError, stamped
 
 

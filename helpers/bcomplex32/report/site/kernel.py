@@ -16,8 +16,8 @@ from nbclient.util import run_sync
 
 from ...evidence.exhaustion import stop_if_exhausted
 from ...evidence.records import RequestError
+from .. import cells
 from ..parameters import refuse_unknown
-from . import cells
 from .scratch import working_folder
 
 _PACKAGE = Path(__file__).resolve().parents[2]

@@ -13,10 +13,10 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from ...evidence.quiet import without_colour
-from ...evidence.recordings import recorded
+from ...evidence.records import recorded
 from ...evidence.speed.capacity import savings
+from ..cells import PICTURES_KEY, PROVES, RECORDS_KEY, lead_of, outputs_of
 from . import gains, overview
-from .cells import PICTURES_KEY, PROVES, RECORDS_KEY, lead_of, outputs_of
 from .dark import darkened
 from .overview import Record
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import nbformat
 
-from . import cells, kernel
+from .. import cells
+from . import kernel
 
 
 def refresh(numbers: Sequence[str]) -> int:

@@ -21,7 +21,8 @@ from ...evidence.records import (
     to_json,
     verdict,
 )
-from . import cells, kernel, pages
+from .. import cells
+from . import kernel, pages
 from .publish import staging
 
 _INDEX_FILES = ["index.html", "evidence.json"]

@@ -11,7 +11,7 @@ import bcomplex32 as bc
 
 from ..._exporting.export import TARGETS, require
 from ..._exporting.signature import interleave
-from ..audit.calls import parameters_of
+from ..calls import parameters_of
 from ..numerics.distance import decibels
 from ..records import Check, judge
 

@@ -12,10 +12,10 @@ import tensorflow as tf
 from ..._core.convert import checked_pair, is_tensor
 from ..._core.precision import widen
 from ...pair import Pair, is_pair
+from ..calls import Call
 from ..modes import in_mode, reloaded
 from ..numerics.reference import components
 from ..records import RequestError
-from .calls import Call
 
 # By name, the tensors that hold each value: a Pair's two planes, or one tensor of any dtype.
 Values = dict[str, list[tf.Tensor]]
@@ -29,7 +29,7 @@ class Results(NamedTuple):
 
 
 @dataclass(eq=False)
-class Program:
+class Side:
     """`weights` flow back into the outputs. With none, it runs forward only."""
 
     call: Call

@@ -6,20 +6,18 @@ import tensorflow as tf
 
 from ..modes import in_mode
 from ..records import Check, judge
+from ..scans import HLO_STAGES, count_hlo_types, graph_nodes, scan_graphdef, strip_hlo_metadata
 from ..setup.devices import short_name
-from ..setup.workload import Step, Workload, pair_step
+from ..setup.workload import Computation, Workload, pair_step
 from .oracle import oracle_step
-from .scans import count_hlo_types, graph_nodes, scan_graphdef, strip_hlo_metadata
-
-HLO_STAGES = ("hlo", "optimized_hlo")
 
 
-def graphdef_of(workload: Workload, step: Step) -> Any:
+def graphdef_of(workload: Workload, step: Computation) -> Any:
     """The GraphDef of a step, forward and backward."""
     return workload.function(step, "graph").get_concrete_function().graph.as_graph_def()
 
 
-def hlo_of(workload: Workload, step: Step) -> dict[str, str]:
+def hlo_of(workload: Workload, step: Computation) -> dict[str, str]:
     """A step's HLO for the workload's device, before and after optimisation."""
     planes = workload.planes
     with workload.device.scope():

@@ -7,8 +7,8 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 
+from ..multiply.placement import multiply_twice
 from ..speed.tasks import Task
-from .placement import multiply_twice
 
 
 def multiply_twice_ported(signal: bc.Pair, filter_: bc.Pair) -> bc.Pair:

@@ -10,6 +10,7 @@ import tensorflow as tf
 COMPLEX_OPS = frozenset(
     ["Complex", "ComplexAbs", "Conj", "ConjugateTranspose", "Real", "Imag", "Angle"]
 )
+HLO_STAGES = ("hlo", "optimized_hlo")
 HLO_TYPES = ("bf16", "c64", "c128")
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'

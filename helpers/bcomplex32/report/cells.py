@@ -4,7 +4,7 @@ from typing import Any
 
 from nbformat import NotebookNode
 
-from ...evidence.quiet import without_colour
+from ..evidence.quiet import without_colour
 
 RECORDS_KEY = "bcomplex32"  # in a display's metadata, which nbval does not compare
 LEAD_KEY = "bcomplex32_lead"  # likewise, of the output with which a page begins

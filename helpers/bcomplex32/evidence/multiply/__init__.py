@@ -1,0 +1,1 @@
+"""The quick checks, which share one multiply: the oracle, graph scans, SavedModel and placement."""

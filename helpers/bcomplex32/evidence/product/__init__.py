@@ -1,1 +1,0 @@
-"""The checks of the workload's product: the oracle, graph scans, SavedModel and placement."""
