@@ -1,13 +1,15 @@
-"""Starts the `bcomplex32` command without TensorFlow's start-up log.
+"""Starts the `bcomplex32` command without TensorFlow's C++ log.
 
 It lies outside the package, because importing that loads TensorFlow, whose half a dozen lines would
-bury a one-line refusal. `TF_CPP_MIN_LOG_LEVEL=0` brings them back.
+bury a one-line refusal. Later, each refusal that a check provokes would look like a crash there.
+`TF_CPP_MIN_LOG_LEVEL=0` brings the log back.
 """
 
 import contextlib
 import json
 import os
 import signal
+import sys
 from typing import NoReturn
 
 
@@ -28,9 +30,8 @@ def main() -> int:
             terminal,
             f"cannot load, for lack of memory or a package: {type(error).__name__} {cause}",
         )
-    os.dup2(terminal, 2)
+    sys.stderr = open(terminal, "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
     signal.signal(signal.SIGINT, on_interrupt)
-    os.close(terminal)
     try:
         return cli.main()
     finally:

@@ -93,7 +93,7 @@ def test_the_notebook_audits_a_lone_reference():
     parameters["recompute"] = "bfloat16"
     notebook, error = kernel.execute(*kernel.find_notebooks(["08"]), parameters)
     assert "recompute | bfloat16" in str(notebook)
-    checks = {check["name"]: check for check in cells.records_of(notebook)[0]["checks"]}
+    checks = {check["name"]: check for check in cells.checks_of(notebook)}
     assert (error, checks["audit_graphdef"]["details"]["kept"]) == (None, ["FFT"])
     assert cells.lead_of(notebook).data["text/plain"].startswith("Correct")
 
@@ -112,7 +112,7 @@ def test_data_alone_passes(cli):
 def test_papermill_drives_the_notebook():
     parameters = {"port": "my pört.py:original", "data": "in put.npy", "skip": "xla", "min_snr": 40}
     notebook, error = kernel.execute(*kernel.find_notebooks(["08"]), parameters)
-    statuses = {c["name"]: c["status"] for c in cells.records_of(notebook)[0]["checks"]}
+    statuses = {c["name"]: c["status"] for c in cells.checks_of(notebook)}
     assert error is None
     assert [statuses[f"audit_{k}"] for k in ("graphdef", "hlo")] == ["passed", "not run"]
 

@@ -54,7 +54,7 @@ def read(monkeypatch):
 def test_the_order_is_what_this_is_verdict_advice_checks(read):
     text = read(run_of(check(), notebooks={"01_a": ["storage"], "09_b": [], "10_c": []}))
     parts = ["no complex type", "Passed.", "2.21.0 on CPU:0", "No GPU was used", "Should I port?"]
-    places = [text.index(part) for part in [*parts, "10_c", "09_b", "01_a"]]
+    places = [text.index(part) for part in [*parts, "01_a", "09_b", "10_c"]]
     assert places == sorted(places)
 
 
@@ -133,25 +133,23 @@ def test_a_row_has_its_result_or_else_its_summary(read):
 
 
 @pytest.mark.parametrize(
-    ("other", "said"),
+    ("other", "row"),
     [
-        (check(), "No. Each check that all runs have, 1 in all, has the same outcome and the"),
-        (check(status="failed"), "Yes. These checks have another outcome: Title of storage."),
-        (check(result="2 of 4"), "but another measured result: Title of storage."),
-        (check(nodes=7), "such as the size of a graph: Title of storage."),
-        (check("values"), "Not run: the runs have no check in common."),
+        (check(), "3 of 4 passed passed"),
+        (check(result="2 of 4"), "TF 2.20 CPU: 3 of 4 TF 2.21 CPU: 2 of 4 passed passed"),
+        (
+            check(status="failed"),
+            "TF 2.20 CPU: 3 of 4 TF 2.21 CPU: Summary of storage. passed failed",
+        ),
+        (check("values"), "3 of 4 passed not run"),
     ],
 )
-def test_where_the_versions_differ(read, other, said):
-    text = read(run_of(check(), version="2.20.0"), run_of(other), section="versions")
-    assert said in text and "may not be the cause" not in text
+def test_a_row_shows_where_the_versions_differ(read, other, row):
+    assert f"Title of storage {row}" in read(run_of(check(), version="2.20.0"), run_of(other))
 
 
-def test_only_the_version_is_blamed_for_what_it_changes(read):
-    quick, slow = (check("benchmark", result=time) for time in ("1 ms", "2 ms"))
-    text = read(run_of(quick, version="2.20.0"), run_of(slow, seed=1), section="versions")
-    assert "differ? No." in text and "the version may not be the cause" in text
-    assert "Not run: this report has only" in read(run_of(quick), section="versions")
+def test_a_report_of_one_version_names_the_flag_for_all(read):
+    assert "--all-versions" in read(run_of(check()))
 
 
 def test_an_audit_begins_with_its_own_answer(read):

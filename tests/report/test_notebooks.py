@@ -155,4 +155,4 @@ def test_plain_papermill_refuses(tmp_path, parameter, cause):
     status, notebook = plain_papermill(tmp_path, parameter)
     assert status != 0
     assert cause in cells.failure_of(notebook)
-    assert cells.records_of(notebook) == []
+    assert cells.checks_of(notebook) == []

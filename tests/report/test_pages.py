@@ -1,6 +1,5 @@
 """Real notebooks through the real command, and the result in a browser."""
 
-import base64
 import io
 import json
 import os
@@ -26,7 +25,7 @@ from test_first_page import RECORD
 pytestmark = pytest.mark.any_version
 
 DATA_NAME = "<img src=x onerror=alert(1)> \"é\" $x$ {y} & 'z'.npz"
-TABLES_FIT = "[...document.querySelectorAll('.scroll')].every(x => x.scrollWidth <= x.clientWidth)"
+FITS = "all => all.every(x => x.scrollWidth <= x.clientWidth)"
 PLANT_FALLBACK = """
 import tensorflow as tf, bcomplex32 as bc
 sound = bc.bcomplex32_mul
@@ -124,8 +123,8 @@ def test_no_page_scrolls_sideways(two_versions, page):
         for width in (360, 390, 800, 1152, 1600):  # the contents move to the side at 1152
             page.set_viewport_size({"width": width, "height": 740})
             assert page.evaluate("document.documentElement.scrollWidth") == width, path.name
-            if path.name == "index.html" and width >= 390:  # nor does one of its tables
-                assert page.evaluate(TABLES_FIT)
+            if path.name == "index.html" and width >= 390:  # nor does a table or a line of code
+                assert page.locator(".scroll, pre").evaluate_all(FITS)
 
 
 def test_a_reader_goes_from_a_check_to_its_proof_and_to_the_other_version(two_versions, page):
@@ -139,8 +138,9 @@ def test_a_reader_goes_from_a_check_to_its_proof_and_to_the_other_version(two_ve
 
     page.get_by_role("navigation", name="Sections").get_by_role("link", name="SavedModel").click()
     assert 0 <= page.get_by_role("heading", name="The SavedModel").bounding_box()["y"] < 150
-    page.get_by_role("link", name="TF 2.1 CPU").click()
-    assert page.url.endswith("/tf2.1-cpu/04_graphdef_and_hlo.html")
+    page.locator("#the-savedmodel + .switch", has_text="TF 2.1 CPU").click()
+    assert page.url.endswith("/tf2.1-cpu/04_graphdef_and_hlo.html#the-savedmodel")
+    assert 0 <= page.get_by_role("heading", name="The SavedModel").bounding_box()["y"] < 150
     page.get_by_role("link", name="Next").click()
     assert "The workload runs on a GPU" in page.inner_text(".answer")
 
@@ -151,17 +151,22 @@ def test_pages_and_plots_follow_the_colour_scheme(report, page):
         page.goto(next(report.glob("*/03_*.html")).as_uri())
         background = page.evaluate("getComputedStyle(document.body).backgroundColor")
         assert background == f"rgb({paper}, {paper}, {paper})"
-        shown = page.evaluate("[...document.images].map(image => image.currentSrc.split(',')[1])")
-        shown = [255 * plt.imread(io.BytesIO(base64.b64decode(png)))[..., :3] for png in shown]
-        assert {round(plot[0, 0, 0]) for plot in shown} == {paper}
-        if scheme == "light":
-            light = shown
-    # The contour plot's title speaks of darker shades, so its panels alone must stay as they are.
-    kept = [np.mean((a == b).all(-1)) > 0.3 for a, b in zip(light, shown, strict=True)]
-    assert kept == [
-        "darker" in alt for alt in page.evaluate("[...document.images].map(x => x.alt)")
-    ]
-    assert any(kept)
+        for plot in page.locator("img").all():
+            pixels = 255 * plt.imread(io.BytesIO(plot.screenshot()))[..., :3]
+            # The contour plot's title speaks of darker shades, so it must stay as it is.
+            is_picture = "darker" in plot.get_attribute("alt")
+            assert round(pixels[2, 2, 0]) == (255 if is_picture else paper)
+
+
+def test_every_series_stands_out_in_dark_mode(report, page):
+    page.emulate_media(color_scheme="dark")
+    page.goto(next(report.glob("*/01_*.html")).as_uri())
+    plot = page.locator(".chart").first
+    for colour in plots.BLUE, plots.ORANGE, plots.GREEN, plots.RED, plots.PURPLE, plots.GREY:
+        plot.evaluate(f"x => x.style = 'background: {colour}; padding: 9px'")
+        shown = plt.imread(io.BytesIO(plot.screenshot()))[4, 4, :3]
+        luminance = ((shown + 0.055) / 1.055) ** 2.4 @ [0.2126, 0.7152, 0.0722]
+        assert (luminance + 0.05) / (0.008 + 0.05) > 4.5  # WCAG's contrast, on the dark page
 
 
 def test_a_hidden_fallback_turns_the_report_red(cli, tmp_path, monkeypatch):

@@ -14,7 +14,8 @@ from bcomplex32.evidence.records import Check, RequestError
 from bcomplex32.evidence.setup.environment import describe_environment
 from bcomplex32.report import cells
 from bcomplex32.report.site import kernel
-from bcomplex32.report.site.publish import MANIFEST, staging
+from bcomplex32.report.site import publish as site
+from bcomplex32.report.site.publish import MANIFEST
 from bcomplex32.report.site.runner import write_report
 
 pytestmark = pytest.mark.any_version
@@ -41,9 +42,7 @@ def contents(folder):
 
 
 def publish(out, **files):
-    with staging(out, list(files)) as stage:
-        for name, text in files.items():
-            (stage / name).write_text(text)
+    site.publish(out, {name: text.encode() for name, text in files.items()})
 
 
 @pytest.fixture
@@ -141,7 +140,7 @@ def test_combining_reports(cli, tmp_path, environment):
     status, evidence, _ = cli("combine", *parts, "--out", out)
     assert (status, [run["passed"] for run in evidence["runs"]]) == (1, [True, False])
     assert len(list(out.glob("*/01_any.*"))) == 4
-    assert 'href="../tf2.20-cpu/01_any.html"' in (out / "tf2.21-cpu" / "01_any.html").read_text()
+    assert 'href="../tf2.20-cpu/01_any.html#"' in (out / "tf2.21-cpu" / "01_any.html").read_text()
 
     # A notebook that no longer holds the recorded answer must not rewrite its page.
     executed = parts[0] / "tf2.20-cpu" / "01_any.ipynb"

@@ -17,8 +17,8 @@ from bcomplex32.evidence.audit.suite import _checked_skip
 from bcomplex32.evidence.multiply import suite
 from bcomplex32.report import notebook
 from bcomplex32.report.commands.cli import main
-from bcomplex32.report.site import kernel, scratch
-from bcomplex32.report.site.publish import staging
+from bcomplex32.report.site import kernel
+from bcomplex32.report.site.publish import MANIFEST
 from test_runner import contents, make_notebook, publish
 
 ROOT = Path(__file__).parents[2]
@@ -91,7 +91,7 @@ def test_a_notebook_that_is_stopped(stopped, tmp_path, monkeypatch, source, caus
 
 
 def test_a_full_out(stopped, monkeypatch):
-    monkeypatch.setattr(shutil, "copyfile", raising(DISK_FULL))
+    monkeypatch.setattr(Path, "write_bytes", raising(DISK_FULL))
     assert "disk is full" in stopped("combine", REPORT)
 
 
@@ -148,26 +148,17 @@ def test_a_stop_during_the_import(tmp_path, source, cause):
     assert cause in done.stderr
 
 
-def test_a_run_removes_the_leftovers_of_dead_runs_alone(tmp_path):
-    code = f"""if True:
-        import pathlib, runpy, sys
-        with runpy.run_path({scratch.__file__!r})["working_folder"](pathlib.Path()) as folder:
-            (folder / "page").write_text("half")
-            print(folder.name, flush=True)
-            sys.stdin.read()
-    """
-    mine, remote = tmp_path / ".unfinished-my_notes", tmp_path / ".unfinished-far-9999999-abcdefgh"
-    for folder in mine, remote:
-        publish(folder, note="not this machine's leftover")
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, **pipes) as other:
-        theirs = tmp_path / other.stdout.readline().strip()
-        publish(tmp_path, first="1")
-        assert (theirs / "page").exists()
-        other.kill()
-    with staging(tmp_path, []) as live:
-        publish(tmp_path, second="2")
-        assert set(tmp_path.glob(".unfinished-*")) == {live, mine, remote}
+def test_a_killed_run_leaves_nothing_in_the_reports_folder(stopped, tmp_path, monkeypatch):
+    """A kill cannot be caught, so the folder must be untouched while the notebooks run."""
+    seen = []
+
+    def look(*_):
+        seen.append(sorted(path.name for path in (tmp_path / "out").iterdir()))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(kernel, "execute", look)
+    assert "interrupted" in stopped("report")
+    assert seen == [[MANIFEST, "index.html"]]
 
 
 def test_papermills_own_parameters_are_not_misspelt(monkeypatch):

@@ -8,7 +8,7 @@ from ..evidence.quiet import without_colour
 
 RECORDS_KEY = "bcomplex32"  # in a display's metadata, which nbval does not compare
 LEAD_KEY = "bcomplex32_lead"  # likewise, of the output with which a page begins
-PICTURES_KEY = "bcomplex32_pictures"  # likewise, of a plot: the parts whose shades are data
+PICTURES_KEY = "bcomplex32_pictures"  # likewise, of a plot: whether its shades are data
 PROVES = "proves-"  # with a check's name, the tag of the cell to which the first page links
 
 
@@ -31,10 +31,10 @@ def outputs_of(notebook: NotebookNode) -> list[NotebookNode]:
     return [output for cell in code_cells(notebook) for output in cell.outputs]
 
 
-def records_of(notebook: NotebookNode) -> list[dict[str, Any]]:
-    """What each `Run.answer` emitted."""
-    metadata = (output.get("metadata", {}) for output in outputs_of(notebook))
-    return [entry[RECORDS_KEY] for entry in metadata if RECORDS_KEY in entry]
+def checks_of(notebook: NotebookNode) -> list[dict[str, Any]]:
+    """What `Run.answer` emitted."""
+    records = (output.get("metadata", {}).get(RECORDS_KEY) for output in outputs_of(notebook))
+    return [check for record in records if record for check in record["checks"]]
 
 
 def lead_of(notebook: NotebookNode) -> NotebookNode | None:
@@ -49,7 +49,7 @@ def failure_of(notebook: NotebookNode) -> str | None:
             return f"{output.ename}: {' '.join(without_colour(output.evalue).split())}"
     if any(cell.execution_count is None for cell in code_cells(notebook)):
         return "It stopped before its last cell."
-    return None if records_of(notebook) else "It gave no answer."
+    return None if checks_of(notebook) else "It gave no answer."
 
 
 def normalise(notebook: NotebookNode) -> None:

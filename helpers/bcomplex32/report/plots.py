@@ -49,14 +49,11 @@ def finish(figure: Any, finding: str, alt: str) -> None:
     plt.close(figure)
     text = f"{finding}. {alt}"
     about = {"alt": text, "width": round(figure.get_figwidth() * 100)}
-    pictures = [
-        axes.get_position().extents.round(4).tolist()
-        for axes in figure.axes
-        if any(drawn.get_array() is not None for drawn in [*axes.images, *axes.collections])
-    ]
+    drawn = [each for axes in figure.axes for each in [*axes.images, *axes.collections]]
+    is_picture = any(each.get_array() is not None for each in drawn)
     display(
         {"image/png": base64.b64encode(picture.getvalue()).decode(), "text/plain": text},
-        metadata={"image/png": about, PICTURES_KEY: pictures},
+        metadata={"image/png": about, PICTURES_KEY: is_picture},
         raw=True,
     )
 

@@ -7,9 +7,9 @@ import json
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from ...evidence.audit import Audit, UserCodeError
 from ...evidence.records import RequestError
@@ -48,7 +48,8 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
         done = Path(scratch, "checks.json")
         checks = [check.as_json() for check in result.checks.values()]
         done.write_text(json.dumps([result.subject, checks]), encoding="utf-8")
-        with mock.patch.dict(os.environ, {CHECKS_FILE: str(done)}):
+        with _environment_restored():
+            os.environ[CHECKS_FILE] = str(done)
             evidence = write_report(notebooks, parameters.as_json() | own, environment, out)
     page = out / next(name for name in files if name.endswith("08_audit.html"))
     answer = result.answer()
@@ -63,14 +64,20 @@ def _audit_aloud(parameters: Parameters, own: dict[str, Any]) -> Audit:
     """Prints the verdict or the user's traceback."""
     try:
         # The user's code must not print into the line of JSON, or change our folder and variables.
-        with (
-            contextlib.redirect_stdout(sys.stderr),
-            contextlib.chdir("."),
-            mock.patch.dict(os.environ),
-        ):
+        with contextlib.redirect_stdout(sys.stderr), contextlib.chdir("."), _environment_restored():
             result = run_audit(parameters, **own)
     except UserCodeError as error:
         print(*error.__notes__, sep="\n", file=sys.stderr)
         raise
     print(result, file=sys.stderr)
     return result
+
+
+@contextlib.contextmanager
+def _environment_restored() -> Iterator[None]:
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)

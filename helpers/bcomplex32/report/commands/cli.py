@@ -1,16 +1,16 @@
 """The `bcomplex32` command.
 
-Each subcommand is a module of this folder, loaded when it is needed. Its `run` returns a record,
-which ends the standard output as one line of JSON.
+Each subcommand is loaded from this folder when it is needed. It returns a record, which ends the
+standard output as one line of JSON.
 """
 
 import contextlib
-import importlib
 import os
+import pkgutil
 import signal
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from typing import TextIO
 
@@ -19,14 +19,17 @@ from ...evidence.records import RequestError, stamped, to_json
 from ..site.publish import stops_handled_by
 from .arguments import build_parser
 
+_REPORTS = ("report", "evidence", "combine")
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 0 if all checks hold, 1 if one does not, and 2 if the request could not be run."""
     try:
         with stops_handled_by(signal.default_int_handler):  # which lets a run tidy up
             options = build_parser().parse_args(arguments)
-            with _native_log_hidden():
-                record = importlib.import_module(f".{options.command}", __package__).run(options)
+            name = options.command
+            where = f"reports:{name}" if name in _REPORTS else f"{name}:run"
+            record = pkgutil.resolve_name(f"{__package__}.{where}")(options)
             if failure := _write(sys.stdout, to_json(record)):
                 raise RequestError(f"cannot write to standard output: {failure.strerror}")
             if (answer := record.get("answer")) and sys.stdout.isatty():  # the record hid it
@@ -60,22 +63,3 @@ def _write(stream: TextIO, line: str) -> OSError | None:
             os.dup2(nowhere.fileno(), stream.fileno())
         return error
     return None
-
-
-@contextlib.contextmanager
-def _native_log_hidden() -> Iterator[None]:
-    """Hides TensorFlow's C++ log, where each refusal that a check provokes looks like a crash.
-
-    Python's own standard error stays. `TF_CPP_MIN_LOG_LEVEL=0` brings the log back.
-    """
-    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0" or sys.stderr is not sys.__stderr__:
-        yield
-        return
-    with open(os.dup(2), "w", buffering=1, errors="backslashreplace") as terminal:
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        try:
-            with contextlib.redirect_stderr(terminal):
-                yield
-        finally:
-            os.dup2(terminal.fileno(), 2)

@@ -1,9 +1,10 @@
 """The answer to "Should I port?", worked out from the figures of whole training steps."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...evidence.speed.steps import change
-from .overview import Record
+
+Record = dict[str, Any]
 
 # By the change in speed and in memory, from the best to the worst: the advice, and its reason.
 _ADVICE = {

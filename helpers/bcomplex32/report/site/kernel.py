@@ -3,6 +3,7 @@
 import logging
 import signal
 import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,6 @@ from ...evidence.exhaustion import stop_if_exhausted
 from ...evidence.records import RequestError
 from .. import cells
 from ..parameters import refuse_unknown
-from .scratch import working_folder
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 _OPTIONS = ("--IPKernelApp.capture_fd_output=False", "--HistoryManager.hist_file=:memory:")
@@ -80,8 +80,8 @@ def execute(path: Path, parameters: Mapping[str, Any]) -> tuple[nbformat.Noteboo
         cell.outputs, cell.execution_count = [], None
     died = None
     # papermill reads braces in a path as a template, so it gets none of the user's paths.
-    with working_folder() as scratch, Kernel() as manager:
-        source, executed = scratch / "source.ipynb", scratch / "executed.ipynb"
+    with tempfile.TemporaryDirectory() as scratch, Kernel() as manager:
+        source, executed = Path(scratch, "source.ipynb"), Path(scratch, "executed.ipynb")
         nbformat.write(notebook, source)
         refuse_unknown(parameters, papermill.inspect_notebook(source))
         try:

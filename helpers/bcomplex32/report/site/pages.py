@@ -16,9 +16,8 @@ from ...evidence.quiet import without_colour
 from ...evidence.records import recorded
 from ...evidence.speed.capacity import savings
 from ..cells import PICTURES_KEY, PROVES, RECORDS_KEY, lead_of, outputs_of
-from . import gains, overview
-from .dark import darkened
-from .overview import Record
+from . import gains
+from .gains import Record
 
 
 def index_page(evidence: Record) -> str:
@@ -26,8 +25,7 @@ def index_page(evidence: Record) -> str:
     runs, record = evidence["runs"], recorded("steps")
     return _TEMPLATES.get_template("index.html").render(
         evidence,
-        notebooks=overview.notebooks_of(runs),
-        differences=overview.differences(runs),
+        notebooks=_notebooks_of(runs),
         on_gpu=[run for run in runs if run["environment"]["device_used"].startswith("GPU")],
         record=record,
         savings=savings(record) if record and record.get("capacity") else {},
@@ -65,7 +63,7 @@ def notebook_page(notebook: NotebookNode, entry: Record, run: Record, runs: list
         entry=entry,
         run=run,
         runs=runs,
-        notebooks=overview.in_reading_order(run["notebooks"]),
+        notebooks=run["notebooks"],
         markdown=lambda text: Markup(markdown(text)),
     )
 
@@ -95,14 +93,26 @@ class _Prose(mistune.HTMLRenderer):
         return super().link(text, url, title) if "://" in url else text
 
 
+def _notebooks_of(runs: list[Record]) -> list[Record]:
+    """Each notebook of any run, with the titles of its checks by name."""
+    found: dict[str, Record] = {}
+    for run in runs:
+        for entry in run["notebooks"]:
+            row = found.setdefault(entry["name"], entry | {"checks": {}})
+            row["checks"] |= {name: run["checks"][name]["title"] for name in entry["checks"]}
+    return [found[name] for name in sorted(found)]
+
+
+def _results_of(runs: list[Record], name: str) -> list[tuple[Record, str]]:
+    """Each run that has the check, with what it measured, or with why it did not pass."""
+    found = [(run, run["checks"][name]) for run in runs if name in run["checks"]]
+    return [
+        (run, (c["status"] == "passed" and c.get("result")) or c["summary"]) for run, c in found
+    ]
+
+
 def _has_answer(cell: NotebookNode) -> bool:
     return any(RECORDS_KEY in output.get("metadata", {}) for output in cell.get("outputs", []))
-
-
-def _dark_plot(output: NotebookNode) -> str | None:
-    """Only a plot from `plots.finish` says which of its parts must keep their shades."""
-    pictures = output.metadata.get(PICTURES_KEY)
-    return None if pictures is None else darkened(output.data["image/png"], pictures)
 
 
 def _code_style(name: str) -> Markup:
@@ -120,15 +130,12 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {
-    "python": _python,
-    "without_colour": without_colour,
-    "dark_plot": _dark_plot,
-}
+_TEMPLATES.filters |= {"python": _python, "without_colour": without_colour}
 _TEMPLATES.globals |= {
     "code_style": _code_style,
     "advice": gains.advice,
     "changes": gains.changes,
     "dissent": gains.dissent,
-    "results_of": overview.results_of,
+    "results_of": _results_of,
+    "PICTURES_KEY": PICTURES_KEY,
 }

@@ -1,16 +1,15 @@
 """Replaces a report only when its successor is complete, and touches no file of the user's."""
 
 import contextlib
-import hashlib
 import json
 import signal
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from ...evidence.records import SCHEMA_VERSION, RequestError
-from .scratch import working_folder
 
 # The digests of what we wrote. A file that the user has since edited is no longer ours.
 MANIFEST = ".bcomplex32-files.json"
@@ -18,15 +17,28 @@ MANIFEST = ".bcomplex32-files.json"
 _STOPS = [stop for stop in signal.Signals if stop.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
-@contextlib.contextmanager
-def staging(out: Path, names: Collection[str]) -> Iterator[Path]:
-    """Yields a folder to write `names` in, and moves them to `out` if the block completes."""
-    require_room(out, names)
-    with working_folder(out) as stage:
-        yield stage
-        require_room(out, names)  # minutes have passed
-        with stops_handled_by(signal.SIG_IGN):
-            _move_in(stage, out, names)
+def publish(out: Path, files: Mapping[str, bytes]) -> None:
+    """Puts `files` in `out`, in their order, and removes the rest of an earlier report."""
+    require_room(out, files)
+    old = _our_files(out)
+    new = {name: sha256(content).hexdigest() for name, content in files.items()}
+    with (
+        stops_handled_by(signal.SIG_IGN),
+        tempfile.TemporaryDirectory(dir=out, prefix=".unfinished-") as stage,
+    ):
+        for name, content in files.items():  # a full disk stops it here, before any move
+            (out / name).parent.mkdir(exist_ok=True)
+            Path(stage, name).parent.mkdir(exist_ok=True)
+            Path(stage, name).write_bytes(content)
+        # Both sets are ours until the move is done, so even a power cut blocks no later run.
+        _write_manifest(stage, out, [*old.items(), *new.items()])
+        for name in files:
+            Path(stage, name).replace(out / name)
+        for name in old.keys() - new.keys():
+            (out / name).unlink()
+            with contextlib.suppress(OSError):  # only an empty folder goes
+                (out / name).parent.rmdir()
+        _write_manifest(stage, out, [*new.items()])
 
 
 def require_room(out: Path, names: Collection[str]) -> None:
@@ -51,22 +63,6 @@ def require_room(out: Path, names: Collection[str]) -> None:
             )
 
 
-def _move_in(stage: Path, out: Path, names: Collection[str]) -> None:
-    old = _our_files(out)
-    new = {name: _digest(stage / name) for name in names}
-    # Both sets are ours until the move is done, so even a power cut blocks no later run.
-    _write_manifest(stage, out, [*old.items(), *new.items()])
-    for name in names:  # before any move, because a full disk can refuse a folder
-        (out / name).parent.mkdir(exist_ok=True)
-    for name in sorted(names, key=lambda name: "/" not in name):  # the index last
-        (stage / name).replace(out / name)
-    for name in old.keys() - new.keys():
-        (out / name).unlink()
-        with contextlib.suppress(OSError):  # only an empty folder goes
-            (out / name).parent.rmdir()
-    _write_manifest(stage, out, list(new.items()))
-
-
 def _our_files(out: Path) -> dict[str, str]:
     try:
         listed = json.loads((out / MANIFEST).read_text(encoding="utf-8"))["files"]
@@ -74,24 +70,20 @@ def _our_files(out: Path) -> dict[str, str]:
             name: digest
             for name, digest in listed
             if _is_inside(out / name, out) and (out / name).is_file()
-            if _digest(out / name) == digest
+            if sha256((out / name).read_bytes()).hexdigest() == digest
         }
     except (OSError, ValueError, KeyError, TypeError):
         return {}
 
 
-def _write_manifest(stage: Path, out: Path, files: list[tuple[str, str]]) -> None:
+def _write_manifest(stage: str, out: Path, files: list[tuple[str, str]]) -> None:
     contents = json.dumps({"schema_version": SCHEMA_VERSION, "files": files})
-    (stage / MANIFEST).write_text(contents, encoding="utf-8")
-    (stage / MANIFEST).replace(out / MANIFEST)
+    Path(stage, MANIFEST).write_text(contents, encoding="utf-8")
+    Path(stage, MANIFEST).replace(out / MANIFEST)
 
 
 def _is_inside(path: Path, folder: Path) -> bool:
     return path.resolve().is_relative_to(folder.resolve())
-
-
-def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 @contextlib.contextmanager
