@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
-from bcomplex32.evidence.audit import UserCodeError, audit, cost, slices
+from bcomplex32.evidence.audit import UserCodeError, audit, cost, preparation
 from bcomplex32.evidence.numerics.distance import distance
 from bcomplex32.evidence.records import RequestError
 
@@ -42,9 +42,9 @@ def test_distance_against_figures_worked_by_hand():
     found = distance(got, truth)
     assert found["snr_db"] == pytest.approx(10 * math.log10((17 + 2**-20) / (2**-12 + 2**-20)))
     assert [found[key] for key in ("new_nans", "overflows", "flushed", "left_out")] == [1] * 4
-    assert (found["worst_ulps"], found["bands"]) == (2, [1, 0, 1, 0, 0, 0, 0])
+    assert found["worst_ulps"] == 2
     long = distance([np.full(50_000, 1.5)], [np.ones(50_000)])
-    assert (long["snr_db"], long["bands"][-1]) == (pytest.approx(20 * math.log10(2)), 50_000)
+    assert (long["snr_db"], long["energy"]) == (pytest.approx(20 * math.log10(2)), 50_000)
 
 
 def test_a_sound_port_with_nests_real_arguments_and_a_variable():
@@ -294,7 +294,7 @@ def test_a_backward_pass_that_raises_is_a_finding():
     ids=["any length", "fixed lengths"],
 )
 def test_large_inputs_are_cut_for_graph_mode_if_the_function_allows(monkeypatch, port, elements):
-    monkeypatch.setattr(slices, "MAX_UNFUSED_ELEMENTS", 32)
+    monkeypatch.setattr(preparation, "MAX_UNFUSED_ELEMENTS", 32)
     check = audit(port, data={"x": X}, skip=SCANS).require().checks["audit_modes"]
     assert [check.details["modes"][m]["components"] for m in ("graph", "xla")] == [
         4 * elements,

@@ -11,10 +11,9 @@ import psutil
 import pytest
 import tensorflow as tf
 
-from bcomplex32.evidence.audit import audit, modes
+from bcomplex32.evidence.audit import audit, comparisons
 from bcomplex32.evidence.audit.examples import check_leak_found
-from bcomplex32.report import cells, plots
-from bcomplex32.report.audit_views import charts, tables
+from bcomplex32.report import audit_view, cells, plots
 from bcomplex32.report.site import kernel
 
 CODE = """\
@@ -64,7 +63,7 @@ def test_a_fallback_fails_on_the_terminal_in_json_and_on_the_page(cli):
     page = Path(record["page"]).read_text()
     assert "my pört.py:5" in page
     assert "&lt;b&gt;$x^$" in page and "<b>$x" not in page
-    assert page.count("<img") == 2
+    assert page.count("<img") == 1
     (run,) = json.loads(Path("out/evidence.json").read_text())["runs"]
     assert run["checks"] == record["checks"]
     assert run["notebooks"][0]["error"].startswith("AssertionError: [audit_graphdef]")
@@ -150,7 +149,7 @@ def test_an_interrupted_audit_says_so_and_leaves_no_process(cli, monkeypatch):
         raise KeyboardInterrupt
 
     before = set(psutil.Process().children())
-    monkeypatch.setattr(modes, "check_modes", interrupt)
+    monkeypatch.setattr(comparisons, "check_modes", interrupt)
     status, record, _ = cli("audit", "my pört.py:original", "--skip", "graph,xla,timing")
     assert (status, "interrupted" in record["error"]) == (2, True)
     assert set(psutil.Process().children()) <= before
@@ -176,9 +175,9 @@ def test_the_control_fails_if_the_leak_is_missed():
         (lambda x: x * 0, lambda x: x * 0, 0),
         (lambda x: x, lambda x: x * 0, 1),
         (lambda x: x * np.nan, lambda x: x, 0),
-        (lambda x: tf.ones(3), lambda x: tf.ones(3), 2),
-        (lambda x: [x] * 30, lambda x: [x] * 30, 2),
-        (lambda x: [x], lambda x: x, 2),
+        (lambda x: tf.ones(3), lambda x: tf.ones(3), 1),
+        (lambda x: [x] * 30, lambda x: [x] * 30, 1),
+        (lambda x: [x], lambda x: x, 1),
     ],
     ids=["zeros", "only noise", "NaN", "exact", "many", "mismatch"],
 )
@@ -186,8 +185,7 @@ def test_every_view_copes_with_odd_results(monkeypatch, port, reference, picture
     shown = []
     monkeypatch.setattr(plots, "display", lambda data, **_: shown.append(data))
     result = audit(port, reference, skip="graph,xla,saved_model")
-    for view in ["subject", "inputs", "errors", "places", "modes", "sizes", "answer", "step"]:
-        getattr(tables, view)(result)
-    charts.plot_decibels(result)
-    charts.plot_ulps(result)
+    for view in ["subject", "inputs", "errors", "places", "modes", "cost", "answer"]:
+        getattr(audit_view, view)(result)
+    audit_view.plot_decibels(result)
     assert len(shown) == pictures

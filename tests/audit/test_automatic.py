@@ -27,7 +27,7 @@ def test_a_lone_reference_gets_the_whole_answer():
     result = audit(reference=smooth).require()
     assert result.subject["port"] == "bc.port(smooth)"
     answer, cost = result.as_json()["answer"], result.checks["audit_cost"].details
-    accuracy, time, memory, dtypes = answer["lines"][:4]
+    accuracy, time, memory, dtypes = [x for x in answer["lines"] if not x.startswith("Write")][:4]
     assert re.match(r"Accuracy: outputs 5\d\.\d dB, gradients 5\d\.\d dB", accuracy)
     for line, key, unit in [(time, "step", "median"), (memory, "memory", "bytes")]:
         assert f": {cost[key]['port'][unit] / cost[key]['reference'][unit]:.2f} times as" in line
@@ -42,7 +42,7 @@ def test_both_steps_get_their_incoming_gradient_in_their_own_dtype():
     # The input, the output and their two gradients.
     assert memory["reference"]["bytes"] == pytest.approx(4 * 8 * 64 * 256, rel=0.01)
     assert memory["port"]["bytes"] == pytest.approx(4 * 4 * 64 * 256, rel=0.01)
-    assert all(line.endswith("no memory here.") for line in result.answer().lines[4:6])
+    assert sum(line.endswith("needs 0.50, so leave it off.") for line in result.answer().lines) == 2
 
 
 def with_cost(time, memory, replaces_fft=False):
@@ -78,23 +78,35 @@ def test_a_loss_comes_first_and_has_no_pass_beside_it(time, memory, verdict, is_
 def test_advice_is_given_only_where_it_could_help():
     advice = "".join(with_cost(4, 1.2, replaces_fft=True).answer().lines)
     assert "--keep fft" in advice
-    assert len(with_cost(0.5, 0.5, replaces_fft=True).answer().lines) == 4
-    assert len(with_cost(4, 0.5).answer().lines) == 4
+    assert "Try" not in str(with_cost(0.5, 0.5, replaces_fft=True)) + str(with_cost(4, 0.5))
 
 
 @pytest.mark.parametrize(
-    ("trial", "ending"),
+    ("plain", "exact", "rounded", "written"),
     [
-        ({"bytes": 40, "snr_db": "inf"}, "over 100 dB. Write: bc.port(model, recompute=True)"),
-        ({"bytes": 40, "snr_db": 30}, "to 30.0 dB. That is under the mark."),
-        ({"bytes": 95, "snr_db": 50}, "It saves little or no memory here."),
-        (None, "audit with --recompute true."),
+        ((1.4, 1), (62, "inf"), (60, 50), ", recompute=True"),
+        ((1.4, 1), (62, "inf"), (40, 50), ', recompute="bfloat16"'),
+        ((1.4, 1), (62, "inf"), (40, 30), ", recompute=True"),
+        ((1.4, 1), None, (40, 35.01), None),  # with the port's own error it misses the mark
+        ((1.4, 1), (95, "inf"), (40, "-inf"), None),
+        ((0.5, 0.6), (30, "inf"), None, ""),  # a gain in both is not traded for a loss
     ],
 )
-def test_a_setting_is_recommended_only_if_it_saves_and_is_accurate(trial, ending):
-    result = with_cost(1, 1)
-    result.details("cost")["recompute"] = {"true": trial and trial | {"median": 2}}
-    assert result.answer().lines[4].endswith(ending)
+def test_the_headline_names_the_best_setting_and_its_line(plain, exact, rounded, written):
+    result = with_cost(*plain)
+    result.details("cost")["recompute"] = {
+        name: trial and {"bytes": trial[0], "snr_db": trial[1], "median": 2}
+        for name, trial in {"true": exact, "bfloat16": rounded}.items()
+    }
+    verdict, _, lines = result.answer()
+    if written is None:
+        assert verdict == "Correct, but 1.4 times slower and no smaller"
+        assert "Write" not in str(result)
+    else:
+        assert lines[0] == f"Write: bc.port(model{written})"
+        assert verdict.startswith(f"Correct{written.replace(',', ' with')}, ")
+        assert verdict.endswith("times smaller")
+        assert ("2.0 times slower" in verdict) == bool(written)
 
 
 def deep(x):
@@ -111,9 +123,8 @@ def test_with_no_flag_the_answer_has_each_setting_and_the_line_to_write():
     cost, lines = result.details("cost"), result.answer().lines
     exact, rounded = cost["recompute"].values()
     assert 35 < rounded["snr_db"] < 60 < exact["snr_db"]
-    assert lines[4].endswith('Write: bc.port(deep, keep="fft", recompute=True)')
-    assert lines[5].endswith('Write: bc.port(deep, keep="fft", recompute="bfloat16")')
-    assert f"{rounded['bytes'] / cost['memory']['reference']['bytes']:.2f} times the" in lines[5]
+    assert lines[0].startswith('Write: bc.port(deep, keep="fft", recompute=')
+    assert f"{rounded['bytes'] / cost['memory']['reference']['bytes']:.2f} times as" in lines[6]
 
     chosen = audit(**options, recompute="bfloat16").require()
     assert chosen.details("cost")["memory"]["port"]["bytes"] == rounded["bytes"]

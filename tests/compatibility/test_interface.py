@@ -72,7 +72,7 @@ def test_the_documented_keys_of_an_audit():
         assert details[name]["arrays"]
     assert_has(
         details["outputs"]["arrays"]["output"],
-        "snr_db inputs_alone arithmetic_alone worst_ulps bands within_own_ulp new_nans overflows "
+        "snr_db inputs_alone arithmetic_alone worst_ulps within_own_ulp new_nans overflows "
         "flushed left_out misplaced",
     )
     for name in "graphdef", "hlo":

@@ -7,9 +7,8 @@ import tensorflow as tf
 import bcomplex32 as bc
 from bcomplex32.evidence.multiply import graphs, suite
 from bcomplex32.evidence.multiply.agreement import check_gradients, check_values, compare_bits
-from bcomplex32.evidence.multiply.graphs import check_graphdef, check_xla
+from bcomplex32.evidence.multiply.graphs import check_graphdef, check_saved_model, check_xla
 from bcomplex32.evidence.multiply.placement import check_fused_rounding
-from bcomplex32.evidence.multiply.saved_model import check_saved_model
 from bcomplex32.evidence.multiply.storage import check_storage
 from bcomplex32.evidence.records import Check, merge, to_json, verdict
 from bcomplex32.evidence.setup.workload import GRADIENTS, MODES, PLANES, pair_step, seeded_spectra

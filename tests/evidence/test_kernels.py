@@ -5,8 +5,8 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32._core.target import H100, building_for
-from bcomplex32.evidence.gpu import kernels
-from bcomplex32.evidence.gpu.kernels import check_kernels
+from bcomplex32.evidence.gpu import programs
+from bcomplex32.evidence.gpu.programs import check_kernels
 from bcomplex32.evidence.numerics import accuracy, contract
 from bcomplex32.evidence.numerics.accuracy import Tally
 from bcomplex32.evidence.setup.devices import Device
@@ -25,10 +25,12 @@ def test_a_missing_kernel_fails_the_check_even_in_a_branch(monkeypatch):
         words = tf.bitcast(z.real, tf.uint16)
         return tf.cond(z.real[0, 0] > 0, lambda: tf.stack([words]), lambda: words[None])
 
-    monkeypatch.setattr(kernels, "TASKS", {n: TASKS[n] for n in ("fft", "step")})
-    monkeypatch.setattr(kernels, "MODELS", {})
-    monkeypatch.setattr(kernels, "oracle_step", lambda x, *_: tf.math.log(tf.cast(x, tf.complex64)))
-    monkeypatch.setattr(kernels, "LINEAR", {"planted": stacks_uint16})
+    monkeypatch.setattr(programs, "TASKS", {n: TASKS[n] for n in ("fft", "step")})
+    monkeypatch.setattr(programs, "MODELS", {})
+    monkeypatch.setattr(
+        programs, "oracle_step", lambda x, *_: tf.math.log(tf.cast(x, tf.complex64))
+    )
+    monkeypatch.setattr(programs, "LINEAR", {"planted": stacks_uint16})
     check = check_kernels()
     assert check.summary == (
         "Found: planted lacks Pack(uint16); complex64 workload lacks Log(complex64)."

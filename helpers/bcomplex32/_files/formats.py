@@ -20,33 +20,21 @@ _READ = {
 }
 # A file that ends within one of these, as an empty one does, is cut off.
 _BEGINNINGS = (b"\x93NUMPY", b"PK\x03\x04", _HDF5, b"MATLAB 5.0 MAT-file", b"MATLAB 7.3 MAT-file")
-# These are only named, so that their headers are never taken for samples.
+# Recordings also come in these. They are named, so that their headers are never taken for samples.
 _OTHERS = {
-    "a WAV file": rb"(RIFF|RF64)....WAVE",
-    "compressed with gzip": rb"\x1f\x8b\x08",
-    "compressed with bzip2, xz, zstd or 7-Zip": rb"BZh.1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf",
+    "a WAV or TDMS file": rb"(RIFF|RF64)....WAVE|TDSm",
+    "compressed, as by gzip": rb"\x1f\x8b\x08|BZh.1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf",
     "a tar archive, such as SigMF's": rb".{257}ustar",
-    "a picture": rb"\x89PNG|\xff\xd8\xff[\xe0\xe1]|GIF8[79]a",
-    "a FITS file": rb"SIMPLE  =",
-    "a DICOM file": rb".{128}DICM",
-    "a Parquet or Arrow file": rb"PAR1|ARROW1",
-    "a TDMS file": rb"TDSm",
-    "a safetensors file": rb'....\0\0\0\0\{"',
-    "in Octave's own format, not saved with -v7": rb"# Created by Octave|Octave-1-[LB]",
 }
-# Samples could begin like these by chance, so they count only if no sample type is given.
-_DOUBTFUL = {
-    "a netCDF 3 or HDF4 file": rb"CDF[\x01\x02\x05]|\x0e\x03\x13\x01",
-    "pickled, and is never loaded": rb"\x80([\x02\x03][c\](}X\x8a]|[\x04\x05]\x95....\0\0\0\0)",
-    "text, such as CSV or JSON": rb"(\xef\xbb\xbf)?[\t\r\n -~]{4}[^\x00-\x08\x0e-\x1f\x7f]*\Z",
-}
+# Samples could look like this by chance, so it counts only if no sample type is given.
+_TEXT = {"text, such as CSV or JSON": rb"(\xef\xbb\xbf)?[\t\r\n -~]{4}[^\x00-\x08\x0e-\x1f\x7f]*\Z"}
 
 
 def open_file(path: Path, sample_type: str | None) -> AbstractContextManager[dict[str, Entry]]:
     """The file's arrays by name, for one `with` block."""
     if sample_type not in (None, *iq_format.SAMPLE_TYPES):
         raise DataError(f"sample_type must be one of {iq_format.SAMPLE_TYPES}, not {sample_type!r}")
-    kind = _format_of(path, doubtful=not sample_type)
+    kind = _format_of(path, may_be_text=not sample_type)
     if kind and kind not in _READ:
         raise DataError(f"it is {kind}; {FORMATS}")
     if sample_type and kind:
@@ -71,7 +59,7 @@ def open_file(path: Path, sample_type: str | None) -> AbstractContextManager[dic
     )
 
 
-def _format_of(path: Path, doubtful: bool) -> str | None:
+def _format_of(path: Path, may_be_text: bool) -> str | None:
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise DataError("it is a pipe or a device: copy its data to a file")
     with path.open("rb") as file:
@@ -85,7 +73,7 @@ def _format_of(path: Path, doubtful: bool) -> str | None:
             file.seek(2**power)
             if file.read(8) == _HDF5:  # after a block of the user's own
                 return "HDF5"
-    return _matching(_DOUBTFUL, start) if doubtful else None
+    return _matching(_TEXT, start) if may_be_text else None
 
 
 def _matching(marks: dict[str, bytes], start: bytes) -> str | None:

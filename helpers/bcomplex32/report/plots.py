@@ -85,24 +85,13 @@ def error_bars(axes: Any, errors: Mapping[str, np.ndarray], colours: list[str]) 
     """The share of components in each band of error, one series of bars for each method."""
     edges = [0.25, 0.5, 1, 2, 4]
     bands = ["0 to ¼", "¼ to ½", "½ to 1", "1 to 2", "2 to 4", "over 4"]
-    shares = {}
-    for label, values in errors.items():
+    width = 0.8 / len(errors)
+    for number, ((label, values), colour) in enumerate(zip(errors.items(), colours, strict=True)):
         counts = np.bincount(np.digitize(values, edges, right=True), minlength=len(bands))
-        shares[label] = 100 * counts / max(values.size, 1)
-    share_bars(axes, bands, shares, colours)
-    axes.set(xlabel="error (ulps)", ylabel="share of components (%)")
-
-
-def share_bars(axes: Any, bands: list[str], shares: Mapping[str, Any], colours: list[str]) -> None:
-    """Per cent in each band, with the series side by side."""
-    width = 0.8 / len(shares)
-    for number, (label, colour) in enumerate(zip(shares, colours, strict=True)):
+        shares = 100 * counts / max(values.size, 1)
         places = np.arange(len(bands)) + (number + 0.5) * width - 0.4
-        bars = axes.bar(places, shares[label], width, label=label, color=colour)
-        texts = [
-            "<0.1" if 0 < x < 0.1 else f"{x:.2g}" if x < 10 else f"{x:.0f}" for x in shares[label]
-        ]
-        axes.bar_label(bars, texts, size=9)
+        texts = ["<0.1" if 0 < x < 0.1 else f"{x:.2g}" if x < 10 else f"{x:.0f}" for x in shares]
+        axes.bar_label(axes.bar(places, shares, width, label=label, color=colour), texts, size=9)
     axes.set_xticks(range(len(bands)), bands)
-    axes.margins(y=0.1)
+    axes.set(xlabel="error (ulps)", ylabel="share of components (%)", ymargin=0.1)
     axes.legend()

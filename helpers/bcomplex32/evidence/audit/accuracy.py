@@ -10,8 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..numerics.distance import distance, faults_of, snr_db, snr_of, worst_element
+from .preparation import elements_of
 from .side import Results, Side, Values, on_host
-from .slices import elements_of
 
 # The size of an array this small is a matter of luck: its terms may cancel for one seed.
 SMALL_ARRAY = 64

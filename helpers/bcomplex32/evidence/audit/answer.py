@@ -21,34 +21,68 @@ class Answer(NamedTuple):
     lines: list[str]
 
 
-def answer_of(checks: Mapping[str, Check], status: Status, subject: dict[str, Any]) -> Answer:
-    """For an audit of a port against a reference."""
-    cost, min_snr = checks["audit_cost"].details, subject["min_snr"]
-    time, memory = (
-        _ratio(cost.get(key), unit) for key, unit in [("step", "median"), ("memory", "bytes")]
-    )
-    changes = [(time, "faster", "slower"), (memory, "smaller", "larger")]
-    found = [(change(1 / ratio), ratio, better, worse) for ratio, better, worse in changes if ratio]
-    gains = [f"{1 / ratio:.1f} times {word}" for kind, ratio, word, _ in found if kind == "gain"]
-    losses = [f"{ratio:.1f} times {word}" for kind, ratio, _, word in found if kind == "loss"]
-    unchanged = [f"no {word}" for kind, _, word, _ in found if kind == "same"]
+class _Setting(NamedTuple):
+    """A value of `recompute`, with the step's time and memory as multiples of the reference's."""
 
-    verdict = {"passed": "Correct", "failed": "Failed"}.get(status, "Inconclusive")
-    if status == "passed" and losses:
-        verdict += f", but {' and '.join(losses + unchanged)}"
-        verdict += f", though {gains[0]}" if gains else ""
-    elif status == "passed":
-        verdict += f", and {' and '.join(gains)}" if gains else ""
-        verdict += f", but {' and '.join(unchanged)}" if unchanged else ""
+    recompute: bool | str
+    time: float | None
+    memory: float | None
+
+    def changes(self, kind: str) -> list[str]:
+        """In words, each `gain`, each `loss`, or each that stays the `same`."""
+        found = []
+        figures = [(self.time, "faster", "slower"), (self.memory, "smaller", "larger")]
+        for ratio, better, worse in figures:
+            if ratio and change(1 / ratio) == kind:
+                times = f"{max(ratio, 1 / ratio):.1f} times {better if ratio < 1 else worse}"
+                found.append(f"no {better}" if kind == "same" else times)
+        return found
+
+    @property
+    def is_gain(self) -> bool:
+        return bool(self.changes("gain")) and not self.changes("loss")
+
+    @property
+    def code(self) -> str:
+        return f"recompute={self.recompute!r}".replace("'", '"')
+
+
+def answer_of(checks: Mapping[str, Check], status: Status, subject: dict[str, Any]) -> Answer:
+    """For an audit of a port against a reference. The verdict is about the best setting found."""
+    cost, min_snr = checks["audit_cost"].details, subject["min_snr"]
+    time, memory = _ratio(cost.get("step"), "median"), _ratio(cost.get("memory"), "bytes")
+    best = audited = _Setting(subject["recompute"], time, memory)
     lines = [
         _accuracy_line(checks["audit_outputs"], checks["audit_gradients"], min_snr),
         _time_line(cost.get("step"), time),
         _memory_line(cost, memory),
         _complex_line(checks["audit_graphdef"], checks["audit_hlo"]),
-        *(_recompute_line(name, cost, subject) for name in cost.get("recompute", {})),
-        *_advice(cost, time),
     ]
-    return Answer(verdict, status == "passed" and bool(gains) and not losses, lines)
+    for name in cost.get("recompute", {}):
+        line, trial = _trial(name, checks, min_snr)
+        lines.append(line)
+        # Less memory is better, but never at the price of the only gain without a loss.
+        if trial and _saves(trial.memory, best.memory) and trial.is_gain >= best.is_gain:
+            best = trial
+    lines += _advice(cost, time)
+    if status != "passed":
+        return Answer("Failed" if status == "failed" else "Inconclusive", False, lines)
+
+    gains, losses, unchanged = map(best.changes, ("gain", "loss", "same"))
+    verdict = "Correct" if best is audited else f"Correct with {best.code}"
+    verdict += f", and {' and '.join(gains)}" if best.is_gain else ""
+    verdict += f", but {' and '.join(losses + unchanged)}" if losses or unchanged else ""
+    verdict += f", though {gains[0]}" if gains and losses else ""
+    if gains and subject["port"].startswith("bc.port("):
+        model = subject["reference"].rpartition(":")[2].replace("<lambda>", "model")
+        keep = [f'keep="{",".join(subject["keep"])}"'] if subject["keep"] else []
+        arguments = [model, *keep, *([best.code] if best.recompute else [])]
+        lines.insert(0, f"Write: bc.port({', '.join(arguments)})")
+    return Answer(verdict, best.is_gain, lines)
+
+
+def _saves(memory: float | None, beside: float | None) -> bool:
+    return bool(memory and beside and change(beside / memory) == "gain")
 
 
 def _ratio(measured: dict[str, Any] | None, unit: str) -> float | None:
@@ -128,25 +162,27 @@ def _complex_line(graphdef: Check, hlo: Check) -> str:
     return "Complex dtypes: none in the graph."
 
 
-def _recompute_line(name: str, cost: dict[str, Any], subject: dict[str, Any]) -> str:
-    """What a setting would give, beside `complex64` like the lines before it."""
-    setting = f"recompute={SETTINGS[name]!r}".replace("'", '"')
-    if not (trial := cost["recompute"][name]):
-        return f"With {setting} the step cannot run. To see why, audit with --recompute {name}."
-    time, snr = trial["median"] / cost["step"]["reference"]["median"], float(trial["snr_db"])
-    size, without = trial["bytes"], cost["memory"]
-    memory = f"{size / without['reference']['bytes']:.2f} times the memory, " if size else ""
+def _trial(name: str, checks: Mapping[str, Check], min_snr: float) -> tuple[str, _Setting | None]:
+    """What a setting of `recompute` would give, and that setting if it is worth having."""
+    cost, setting = checks["audit_cost"].details, _Setting(SETTINGS[name], None, None)
+    if not (run := cost["recompute"][name]):
+        remedy = f"To see why, audit with --recompute {name}."
+        return f"With {setting.code} the step cannot run. {remedy}", None
+    time, snr = run["median"] / cost["step"]["reference"]["median"], float(run["snr_db"])
+    memory = run["bytes"] and run["bytes"] / cost["memory"]["reference"]["bytes"]
+    size = f"{memory:.2f} times as much memory and " if memory else ""
     line = (
-        f"With {setting}: {memory}{time:.2f} times as long, and gradients that agree with those "
-        f"without it to {_decibels(snr)}."
+        f"With {setting.code}: {size}{time:.2f} times as long as complex64. The gradients agree "
+        f"with the port's without it to {_decibels(snr)}."
     )
-    if size and change(without["port"]["bytes"] / size) != "gain":
-        return f"{line} It saves little or no memory here."
-    if snr < subject["min_snr"]:
-        return f"{line} That is under the mark."
-    model = subject["reference"].rpartition(":")[2].replace("<lambda>", "model")
-    keep = f'keep="{",".join(subject["keep"])}", ' if subject["keep"] else ""
-    return f"{line} Write: bc.port({model}, {keep}{setting})"
+    without = _ratio(cost["memory"], "bytes")
+    if memory and not _saves(memory, without):
+        return f"{line} Without it the port needs {without:.2f}, so leave it off.", None
+    # Its error comes on top of the port's, and the two are independent.
+    own = min(map(snr_of, map(judged, _arrays(checks["audit_gradients"]))), default=math.inf)
+    if min(snr, own) < min_snr or 10 ** (-snr / 10) + 10 ** (-own / 10) > 10 ** (-min_snr / 10):
+        return f"{line} That leaves them under the mark.", None
+    return line, setting._replace(time=time, memory=memory)
 
 
 def _advice(cost: dict[str, Any], time: float | None) -> list[str]:

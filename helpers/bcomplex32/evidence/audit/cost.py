@@ -17,8 +17,8 @@ from ..setup.environment import processor
 from ..speed.memory import peak_bytes
 from ..speed.steps import MODE_NAMES, Step, fastest, time_steps
 from ..speed.timing import Row
+from .preparation import elements_of
 from .side import Side, on_host
-from .slices import elements_of
 
 _SECONDS = 1.5
 # The growth of resident memory says little about less than this.
@@ -131,7 +131,7 @@ def _steps(who: str, side: Side, modes: list[str]) -> list[Step]:
     steps, batch = [], (side.arguments, side.weights)
     for mode in modes:
         with contextlib.suppress(Exception):  # `check_modes` says why
-            steps.append(Step(who, mode, side.traced(mode, True), batch))
+            steps.append(Step(who, mode, side.traced(mode), batch))
     return steps
 
 

@@ -25,14 +25,12 @@ def audit_example(name: str | None, workload: Workload | None, **options: Any) -
     return replace(result, subject=result.subject | {"port": port, "reference": reference})
 
 
-def check_automatic(automatic: Audit) -> Check:
-    """The whole audit of the automatic port as one check."""
-    unmet = [c for c in automatic.checks.values() if c.status == automatic.status != "passed"]
-    summary = (
-        " ".join(check.summary for check in unmet) or automatic.checks["audit_outputs"].summary
-    )
-    title = "The example's automatic port is right"
-    return Check("audit_automatic", title, automatic.status, summary, automatic.as_json())
+def check_by_hand(by_hand: Audit) -> Check:
+    """The whole audit of `port.py` as one check."""
+    unmet = [c.summary for c in by_hand.checks.values() if c.status == by_hand.status != "passed"]
+    summary = " ".join(unmet) or by_hand.checks["audit_outputs"].summary
+    title = "A port that was written by hand is right too"
+    return Check("audit_by_hand", title, by_hand.status, summary, by_hand.as_json())
 
 
 def check_leak_found(leaky: Audit) -> Check:

@@ -1,7 +1,7 @@
 """Finds everything complex in a port or a SavedModel, and says which line put it there."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,7 +26,6 @@ _CARRIERS = re.compile(
     "signature|AddN|Const|FakeParam|Fill|Identity|ZerosLike|.*(TensorList|Optional).*"
     "|(Stateless)?(If|Case|While)|(Stateful)?PartitionedCall"
 )
-_INSTRUCTION = re.compile(r"\s*(?:ROOT )?%?([\w.-]+) = .*?(?<=[\])}] )([a-z][\w-]*)\(")
 _SAVING = re.compile("__inference__traced_(save|restore)_")
 _NAMED_IN_SUMMARY = 3
 
@@ -35,7 +34,7 @@ class Place(NamedTuple):
     """Something complex. `source` is `file.py:LINE`, or None if none was recorded."""
 
     source: str | None
-    where: str  # graphdef, hlo or optimized_hlo
+    where: str  # graphdef or hlo
     direction: str  # forward or backward
     function: str
     node: str
@@ -47,7 +46,7 @@ def check_traced(port: Side, mode: str) -> Check:
     """Scans the port's GraphDef if `mode` is graph, and its HLO if it is xla."""
     kind = "graphdef" if mode == "graph" else "hlo"
     try:
-        function = port.traced(mode, True)
+        function = port.traced(mode)
         texts = {}
         if mode == "xla":
             compiler_ir = function.experimental_get_compiler_ir(port.arguments, port.weights)
@@ -57,25 +56,22 @@ def check_traced(port: Side, mode: str) -> Check:
         return Check(f"audit_{kind}", TITLES[kind], "inconclusive", summary, {"places": []})
 
     graph = port.graph(mode)
-    graph_def = graph.as_graph_def()
     outputs = tf.nest.flatten(graph.structured_outputs.outputs)
     leaks = any(output.dtype.is_complex for output in outputs)
+    scan = _scan([graph.as_graph_def()], lambda: traced_stacks(graph), kind, leaks)
     passes = "forward and backward" if port.weights else "forward only"
     if mode == "graph":
-        success = f"No complex dtype or op, {passes}, in any function, branch or loop body."
-        return _check_graphs([graph_def], lambda: traced_stacks(graph), [], success, leaks)
+        success = f"No complex dtype or op, {passes}, in any function, branch or loop body"
+        return _judged(kind, scan, success)
 
+    # The HLO says whether anything is complex, and the graph that XLA compiled says where.
     tokens = {stage: count_hlo_types(text) for stage, text in texts.items()}
-    places = []
-    if any(counts["c64"] or counts["c128"] for counts in tokens.values()):
-        sources = Sources(graph_def, traced_stacks(graph))
-        places = [p for stage, text in texts.items() for p in _hlo_places(stage, text, sources)]
-    # XLA's own instructions have no names to go by, so the graph says whether all are a kept op's.
-    kept, others = _apart_from_kept(scan_graphdef(graph_def), leaks)
-    if kept:
-        places = [place for place in places if others and KEPT_SCOPE not in place.function]
-    success = f"Neither c64 nor c128, {passes}, before or after optimisation."
-    return _judged("hlo", places, success, {"tokens": tokens, "kept": kept})
+    if not any(counts["c64"] or counts["c128"] for counts in tokens.values()):
+        scan["places"] = []
+    elif not (scan["places"] or scan["kept"]):
+        scan["places"] = [Place(None, kind, "forward", "", "the HLO", "XLA's own code", ())]
+    success = f"Neither c64 nor c128, {passes}, before or after optimisation"
+    return _judged(kind, scan | {"tokens": tokens}, success)
 
 
 def check_saved(directory: Path) -> Check:
@@ -102,22 +98,25 @@ def check_saved(directory: Path) -> Check:
                 if "complex" in dtype
             ]
     graph_defs = [graph.graph_def for graph in model.meta_graphs]
-    success = f"No complex dtype or op in any function or signature ({', '.join(signatures)})."
-    check = _check_graphs(graph_defs, lambda: saved_stacks(info), places, success)
+    success = f"No complex dtype or op in any function or signature ({', '.join(signatures)})"
+    scan = _scan(graph_defs, lambda: saved_stacks(info), "graphdef")
+    scan |= {"places": places + scan["places"], "signatures": signatures}
+    check = _judged("graphdef", scan, success)
     functions = [f.signature.name for graph in graph_defs for f in graph.library.function]
     if check.status == "passed" and not signatures and all(map(_SAVING.match, functions)):
         summary = "The model holds no function and no signature, so there is nothing to scan."
-        check = replace(check, status="inconclusive", summary=summary)
+        return replace(check, status="inconclusive", summary=summary)
     if check.status == "failed" and not info.name_to_trace_id:
         hint = " For lines, save with options=tf.saved_model.SaveOptions(save_debug_info=True)."
-        check = replace(check, summary=check.summary + hint)
-    return replace(check, details=check.details | {"signatures": signatures})
+        return replace(check, summary=check.summary + hint)
+    return check
 
 
-def _check_graphs(
-    graph_defs: Sequence[Any], stacks: Any, places: list[Place], success: str, leaks: bool = False
-) -> Check:
-    hidden, kept, nodes = set(), set(), 0
+def _scan(
+    graph_defs: Sequence[Any], stacks: Callable[[], Any], kind: str, leaks: bool = False
+) -> dict[str, Any]:
+    """The complex places, the kept ops, and the Python calls that hide their insides."""
+    places, hidden, kept, nodes = [], set(), set(), 0
     for graph_def in graph_defs:
         types, findings = _apart_from_kept(scan_graphdef(graph_def), leaks)
         kept.update(types)
@@ -129,16 +128,10 @@ def _check_graphs(
             hidden |= {sources.of_node(*node) or f"{node[1]} ({NO_SOURCE})" for node in opaque}
             for function, node, op, enums in findings:
                 dtypes = sorted({re.sub("^(DT|TFT)_|_REF$", "", name).lower() for name in enums})
-                source, direction = sources.of_node(function, node), _direction(function, node)
-                places.append(Place(source, "graphdef", direction, function, node, op, (*dtypes,)))
-    functions = sum(len(graph_def.library.function) for graph_def in graph_defs)
-    check = _judged(
-        "graphdef", places, success, {"nodes": nodes, "functions": functions, "kept": sorted(kept)}
-    )
-    if hidden and not places:
-        summary = f"The scan cannot see into the Python call at {', '.join(sorted(hidden))}."
-        return replace(check, status="inconclusive", summary=summary)
-    return check
+                source = sources.of_node(function, node)
+                direction = "backward" if is_backward(function, node) else "forward"
+                places.append(Place(source, kind, direction, function, node, op, (*dtypes,)))
+    return {"places": places, "kept": sorted(kept), "hidden": sorted(hidden), "nodes": nodes}
 
 
 def _apart_from_kept(findings: list[Finding], leaks: bool) -> tuple[list[str], list[Finding]]:
@@ -156,34 +149,22 @@ def _apart_from_kept(findings: list[Finding], leaks: bool) -> tuple[list[str], l
     return kept, [found for found in outside if leaks or not _CARRIERS.fullmatch(found.op)]
 
 
-def _hlo_places(stage: str, text: str, sources: Sources) -> Iterable[Place]:
-    for line in text.splitlines():
-        instruction = _INSTRUCTION.match(line)
-        counts = count_hlo_types(line) if instruction else {}
-        dtypes = tuple(name for name in ("c64", "c128") if counts.get(name))
-        if instruction and dtypes:
-            op_name = found[1] if (found := re.search(r'op_name="([^"]*)"', line)) else ""
-            source, direction = sources.of_instruction(op_name), _direction("", op_name)
-            yield Place(source, stage, direction, op_name, instruction[1], instruction[2], dtypes)
-
-
-def _direction(function: str, node: str) -> str:
-    return "backward" if is_backward(function, node) else "forward"
-
-
-def _judged(kind: str, places: list[Place], success: str, details: dict[str, Any]) -> Check:
+def _judged(kind: str, scan: dict[str, Any], success: str) -> Check:
+    name, title, places = f"audit_{kind}", TITLES[kind], scan["places"]
+    details = scan | {"places": [place._asdict() for place in places]}
+    if scan["hidden"] and not places:
+        summary = f"The scan cannot see into the Python call at {', '.join(scan['hidden'])}."
+        return Check(name, title, "inconclusive", summary, details)
     lines = sorted({place.source for place in places if place.source}, key=by_line)
     faults = [f"complex at {', '.join(lines)}"] if lines else []
     if places and not lines:
         nodes = list(dict.fromkeys(place.node or place.function for place in places))
         more = " and more" if nodes[_NAMED_IN_SUMMARY:] else ""
         faults.append(f"complex in {', '.join(nodes[:_NAMED_IN_SUMMARY])}{more} ({NO_SOURCE})")
-    title = TITLES[kind]
-    if details["kept"]:
+    if scan["kept"]:
         title += " but the kept ops"
-        success = f"{success[:-1]}, but for what you chose to keep: {', '.join(details['kept'])}."
-    details = details | {"places": [place._asdict() for place in places]}
-    return judge(f"audit_{kind}", title, faults, success, details)
+        success += f", but for what you chose to keep: {', '.join(scan['kept'])}"
+    return judge(name, title, faults, f"{success}.", details)
 
 
 def by_line(source: str) -> tuple[str, int]:

@@ -58,7 +58,7 @@ class Audit:
         return {k: v for kind in kinds for k, v in self.details(kind).get("arrays", {}).items()}
 
     def places(self) -> list[dict[str, Any]]:
-        """Every complex node and instruction."""
+        """Every complex node, as each scan found it."""
         return [p for check in self.checks.values() for p in check.details.get("places", [])]
 
     def lines(self) -> dict[str, str]:
@@ -78,11 +78,7 @@ class Audit:
             status = "" if answer and check.status == "passed" else check.status
             rows.append(f"{status:>12}  {check.name.removeprefix('audit_')}: {check.summary}")
         rows += [f"{source}: {what}" for source, what in self.lines().items()]
-        # XLA's own tuples and copies have no source, and only repeat what the graph has.
-        nameless = [p for p in self.places() if not p["source"]]
-        nameless = [p for p in nameless if p["where"] == "graphdef"] or (
-            [] if self.lines() else nameless
-        )
+        nameless = [place for place in self.places() if not place["source"]]
         for place in nameless[:_MAX_NAMELESS]:
             node = "/".join(filter(None, [place["function"], place["node"]]))
             rows.append(f"{node} ({NO_SOURCE}): {_what([place])}")
@@ -96,9 +92,8 @@ class Audit:
 
 def _what(places: list[dict[str, Any]]) -> str:
     """Such as "complex64 in Complex, Mul (forward, backward; GraphDef, HLO)"."""
-    in_graph = [place for place in places if place["where"] == "graphdef"]
-    dtypes = sorted({dtype for place in in_graph or places for dtype in place["dtypes"]})
-    ops = sorted({place["op"] for place in in_graph or places} - {"signature"}) or ["a signature"]
+    dtypes = sorted({dtype for place in places for dtype in place["dtypes"]})
+    ops = sorted({place["op"] for place in places} - {"signature"}) or ["a signature"]
     directions = sorted({place["direction"] for place in places}, reverse=True)
     stages = sorted({"GraphDef" if place["where"] == "graphdef" else "HLO" for place in places})
     return (

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -38,7 +38,7 @@ class Side:
     variables: Variables = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._functions: dict[tuple[str, bool], Any] = {}
+        self._functions: dict[str, Any] = {}
 
     def forward(self, arguments: Values) -> Values:
         """Calls the function, and names the leaves of what it returns."""
@@ -48,42 +48,38 @@ class Side:
     def run(self, mode: str) -> Results:
         """Forward and backward in eager, graph, xla or saved_model mode."""
         if mode == "eager":
-            return _eager_step(self.forward, self.variables, self.arguments, self.weights)
+            return _step(self.forward, self.variables, self.arguments, self.weights)
         if mode == "saved_model":
             return self._reloaded_step()(self.arguments, self.weights)
-        return self.traced(mode, True)(self.arguments, self.weights)
+        return self.traced(mode)(self.arguments, self.weights)
 
-    def traced(self, mode: str, with_backward: bool) -> Any:
+    def traced(self, mode: str) -> Any:
         """A tf.function of the arguments and the weights, in graph or xla mode."""
-        if (mode, with_backward) not in self._functions:
-            self._functions[mode, with_backward] = self._trace(mode, with_backward)
-        return self._functions[mode, with_backward]
+        if mode not in self._functions:
+            step = functools.partial(_step, self.forward, self.variables)
+            try:  # AutoGraph takes seconds to rewrite all that the function calls, and few need it
+                function = in_mode(step, mode)
+                function.get_concrete_function(self.arguments, self.weights)
+            except tf.errors.OperatorNotAllowedInGraphError:
+                function = in_mode(step, mode, autograph=True)
+                function.get_concrete_function(self.arguments, self.weights)
+            self._functions[mode] = function
+        return self._functions[mode]
 
     def graph(self, mode: str) -> Any:
         """The graph of the forward and the backward pass."""
-        return self.traced(mode, True).get_concrete_function(self.arguments, self.weights).graph
+        return self.traced(mode).get_concrete_function(self.arguments, self.weights).graph
 
     def _reloaded_step(self) -> Any:
         """Saves the forward pass alone, so that gradients flow through the model as reloaded."""
-        concrete = self.traced("graph", False).get_concrete_function(self.arguments, {})
+        concrete = (
+            replace(self, weights={}).traced("graph").get_concrete_function(self.arguments, {})
+        )
         model = reloaded(concrete)
         copies = dict(zip(map(id, concrete.variables), model.held, strict=True))
         variables = tf.nest.map_structure(lambda x: copies.get(id(x), x), self.variables)
-        step = functools.partial(_graph_step, lambda x: model.call(x, {}).outputs, variables)
+        step = functools.partial(_step, lambda x: model.call(x, {}).outputs, variables)
         return in_mode(step, "graph")
-
-    def _trace(self, mode: str, with_backward: bool) -> Any:
-        def step(arguments: Values, weights: Values) -> Results:
-            return _graph_step(self.forward, self.variables, arguments, weights)
-
-        weights = self.weights if with_backward else {}
-        try:  # AutoGraph takes seconds to rewrite all that the function calls, and few need it
-            function = in_mode(step, mode)
-            function.get_concrete_function(self.arguments, weights)
-        except tf.errors.OperatorNotAllowedInGraphError:
-            function = in_mode(step, mode, autograph=True)
-            function.get_concrete_function(self.arguments, weights)
-        return function
 
 
 def seeded_weights(outputs: Values, seed: int) -> Values:
@@ -132,10 +128,6 @@ def _is_inexact(tensor: tf.Tensor) -> bool:
     return tensor.dtype.is_floating or tensor.dtype.is_complex
 
 
-def _sources(arguments: Values) -> Values:
-    return {name: parts for name, parts in arguments.items() if _is_inexact(parts[0])}
-
-
 def _targets(outputs: Values, weights: Values) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
     targets, incoming = [], []
     for name, given in weights.items():
@@ -159,39 +151,25 @@ def _fitted(weights: tf.Tensor, output: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.gather(tf.reshape(weights, [-1]), places), tf.shape(output))
 
 
-def _eager_step(
-    forward: Forward, variables: Variables, arguments: Values, weights: Values
-) -> Results:
-    sources = _sources(arguments | variables)
+def _step(forward: Forward, variables: Variables, arguments: Values, weights: Values) -> Results:
+    sources = {name: x for name, x in (arguments | variables).items() if _is_inexact(x[0])}
     if not weights or not sources:
         return Results(forward(arguments), {})
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch(sources)
-        outputs = forward(arguments)
+    if tf.executing_eagerly():
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(sources)
+            outputs = forward(arguments)
+        differentiate = tape.gradient
+    else:  # unlike a tape, this names each op after the forward op that it differentiates
+        outputs, differentiate = forward(arguments), tf.gradients
     targets, incoming = _targets(outputs, weights)
-    found = tape.gradient(targets, tf.nest.flatten(sources), incoming)
-    return Results(outputs, _dense(sources, found))
-
-
-def _graph_step(
-    forward: Forward, variables: Variables, arguments: Values, weights: Values
-) -> Results:
-    outputs, sources = forward(arguments), _sources(arguments | variables)
-    if not weights or not sources:
-        return Results(outputs, {})
-    targets, incoming = _targets(outputs, weights)
-    # Unlike a tape, this names each op after the forward op that it differentiates.
-    return Results(
-        outputs, _dense(sources, tf.gradients(targets, tf.nest.flatten(sources), incoming))
-    )
-
-
-def _dense(sources: Values, found: list[Any]) -> Values:
-    return {
+    found = differentiate(targets, tf.nest.flatten(sources), incoming)
+    gradients = {
         name: [
             tf.zeros_like(part) if gradient is None else tf.convert_to_tensor(gradient)
-            for part, gradient in zip(sources[name], gradients, strict=True)
+            for part, gradient in zip(sources[name], parts, strict=True)
         ]
-        for name, gradients in tf.nest.pack_sequence_as(sources, found).items()
-        if any(gradient is not None for gradient in gradients)
+        for name, parts in tf.nest.pack_sequence_as(sources, found).items()
+        if any(gradient is not None for gradient in parts)
     }
+    return Results(outputs, gradients)

@@ -1,4 +1,4 @@
-"""Leads from a node of a graph, or an instruction of its HLO, to the line that made it."""
+"""Leads from a node of a graph to the line that made it."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -20,10 +20,6 @@ class Sources:
         self.stacks = stacks
         self.functions = {f.signature.name: f for f in graph_def.library.function}
         self.nodes = {(function, node.name): node for function, node in graph_nodes(graph_def)}
-        self.calls: dict[str, list[tuple[str, str]]] = {}
-        for (function, name), node in self.nodes.items():
-            if callees := _callees(node):
-                self.calls.setdefault(function, []).extend((name, callee) for callee in callees)
         self.complex = dict.fromkeys((f.function, f.node) for f in scan_graphdef(graph_def))
 
     def of_node(self, function: str, name: str) -> str | None:
@@ -36,17 +32,6 @@ class Sources:
             queue += nearby
             seen.update(nearby)
         return None
-
-    def of_instruction(self, op_name: str, function: str = "") -> str | None:
-        """XLA puts the names of the calls before a node's own, but not those of branches."""
-        op_name = op_name.rpartition(";")[2]
-        if op_name and (function, op_name) in self.nodes:
-            return self.of_node(function, op_name)
-        scope = op_name.partition("/")[0]
-        calls = [call for call in self.calls.get(function, []) if call[0].startswith(scope)]
-        inside = [(op_name[len(n) + 1 :], f) for n, f in calls if op_name.startswith(f"{n}/")]
-        tries = [*inside, *((op_name, callee) for _, callee in calls)] if op_name else []
-        return next(filter(None, (self.of_instruction(*each) for each in tries)), None)
 
     def _recorded(self, function: str, name: str) -> str | None:
         """A gradient op has no stack of the user's, and takes that of its forward op."""

@@ -16,12 +16,12 @@ from ..._porting.rules.node import PortError
 from ..quiet import warnings_hidden
 from ..records import Check, RequestError
 from . import comparisons, fallbacks
+from .comparisons import MODES
 from .cost import SETTINGS
 from .inputs import Data, inputs_for
-from .modes import MODES
+from .preparation import sides_of
 from .result import Audit
-from .sides import sides_of
-from .steps import Options, check_port
+from .stages import Options, check_port
 from .user_code import UserCodeError, load_function, short_path
 
 MIN_SNR = 35.0

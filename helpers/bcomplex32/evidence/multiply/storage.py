@@ -4,6 +4,7 @@ import numpy as np
 
 import bcomplex32 as bc
 
+from ..numerics.reference import from_bits
 from ..records import Check, judge
 from ..setup.workload import Workload
 
@@ -15,11 +16,6 @@ def bits_of(values: np.ndarray) -> np.ndarray:
     return (np.ascontiguousarray(values, np.float32).view(np.uint32) >> 16).astype(np.uint16)
 
 
-def values_of(bits: np.ndarray) -> np.ndarray:
-    """The float32 values that bf16 bit patterns stand for."""
-    return (bits.astype(np.uint32) << 16).view(np.float32)
-
-
 def rounding_cases() -> tuple[np.ndarray, np.ndarray]:
     """Float64 values on and beside every tie between two bf16 values, and the right bits.
 
@@ -27,7 +23,7 @@ def rounding_cases() -> tuple[np.ndarray, np.ndarray]:
     """
     lower = np.arange(_INFINITY_BITS - 1, dtype=np.uint16)
     upper = lower + 1
-    ties = (values_of(lower).astype(np.float64) + values_of(upper).astype(np.float64)) / 2
+    ties = (from_bits(lower) + from_bits(upper)) / 2
     values = np.concatenate([np.nextafter(ties, 0), ties, np.nextafter(ties, np.inf)])
     return values, np.concatenate([lower, np.where(lower % 2, upper, lower), upper])
 
@@ -36,7 +32,7 @@ def check_storage(workload: Workload) -> Check:
     """Converts every bf16 bit pattern, the hardest values to round, and the workload's signal."""
     patterns = np.arange(2**16, dtype=np.uint16)
     interleaved = np.stack([patterns, patterns[::-1]], axis=-1)
-    returned = bc.as_pair(values_of(interleaved).view(np.complex64)).numpy()
+    returned = bc.as_pair((interleaved.astype(np.uint32) << 16).view(np.complex64)).numpy()
     changed = int(np.count_nonzero(bits_of(returned.view(np.float32)) != interleaved))
 
     values, expected = rounding_cases()

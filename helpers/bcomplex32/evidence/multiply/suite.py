@@ -6,9 +6,8 @@ from ..exhaustion import stop_if_exhausted
 from ..records import Check
 from ..setup.workload import Workload
 from .agreement import check_gradients, check_values
-from .graphs import check_graphdef, check_xla
+from .graphs import check_graphdef, check_saved_model, check_xla
 from .placement import check_fused_rounding, check_gpu, check_placement
-from .saved_model import check_saved_model
 from .storage import check_storage
 
 # `check_x` returns the record named `x`.

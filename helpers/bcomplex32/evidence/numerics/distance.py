@@ -9,8 +9,6 @@ import numpy as np
 from .accuracy import ulp_of
 from .reference import SMALLEST_NORMAL
 
-# The upper ends of the bands in which errors are counted, in ulps. A last band holds the rest.
-BAND_EDGES = (0.5, 1, 2, 4, 8, 16)
 # Beyond this many decibels lies the noise of float32, which differs from one CPU to the next.
 CLEAN_DB = 100
 COUNTS = ("new_nans", "overflows", "flushed", "left_out")
@@ -68,7 +66,6 @@ def distance(got: Parts, truth: Parts, with_ulps: bool = True) -> dict[str, Any]
     size, count = flat[0][0].size, max(len(got), len(truth))
     signal = noise = worst = 0.0
     counts: dict[str, Any] = dict.fromkeys([*COUNTS, "misplaced", "within_own_ulp"], 0)
-    bands = np.zeros(len(BAND_EDGES) + 1, np.int64)
     for start in range(0, size, _CHUNK):
         ours, true = (_chunk(parts, start, count) for parts in flat)
         with np.errstate(all="ignore"):
@@ -90,7 +87,6 @@ def distance(got: Parts, truth: Parts, with_ulps: bool = True) -> dict[str, Any]
             counts["within_own_ulp"] += np.count_nonzero(usable & (errors <= gaps))
             ulps = (errors.max(0) / gaps.max(0))[sizes.max(0) >= SMALLEST_NORMAL]
             worst = max(worst, float(ulps.max(initial=0.0)))
-            bands += -np.diff([ulps.size, *(np.count_nonzero(ulps > e) for e in BAND_EDGES), 0])
 
     found: dict[str, Any] = {name: int(counts[name]) for name in (*COUNTS, "misplaced")}
     found |= {"energy": signal, "error_energy": noise}
@@ -100,7 +96,7 @@ def distance(got: Parts, truth: Parts, with_ulps: bool = True) -> dict[str, Any]
         found["snr_db"] = snr_db(size, differing, 0) if differing else found["snr_db"]
     if with_ulps:
         share = counts["within_own_ulp"] / max(size * count - counts["left_out"], 1)
-        found |= {"worst_ulps": worst, "bands": bands.tolist(), "within_own_ulp": float(share)}
+        found |= {"worst_ulps": worst, "within_own_ulp": float(share)}
     return found
 
 

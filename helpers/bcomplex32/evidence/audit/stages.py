@@ -1,4 +1,4 @@
-"""The steps of a port's audit: try both sides out, time them, compare them, and scan the port."""
+"""The stages of a port's audit: try both sides out, time them, compare them, and scan the port."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 from ..modes import bytes_of
 from ..records import Check, RequestError, Status
-from . import accuracy, comparisons, fallbacks, modes
+from . import accuracy, comparisons, fallbacks
 from .cost import check_cost
 from .inputs import Arrays
+from .preparation import Sides, on_arrays, on_rounded, sliced, try_out
 from .side import Results, Side, seeded_weights
-from .sides import Sides, on_arrays, on_rounded, try_out
-from .slices import sliced
 from .user_code import UserCodeError, blamed_on
 
 _SKIPPED = "Skipped, as asked."
@@ -53,7 +52,7 @@ def check_port(sides: Sides, options: Options) -> Iterator[Check]:
     reference = None if mismatch else small.get("reference")
     yield _scan("graphdef", "graph", port, reference, skip)
     yield _scan("hlo", "xla", port, reference, skip)
-    yield modes.check_modes(port, eager, small["port"], reference, skip, options.min_snr)
+    yield comparisons.check_modes(port, eager, small["port"], reference, skip, options.min_snr)
     yield cost
 
 
@@ -86,7 +85,9 @@ def _alone(port: Side, mismatch: str | None, skip: list[str]) -> Compared:
         outputs = _check("outputs", "failed", f"Found: {mismatch}.")
         gradients = _check("gradients", "not run", "The outputs cannot be compared.")
     else:
-        outputs = comparisons.check_alone(eager.outputs, not set(skip).issuperset(modes.MODES))
+        outputs = comparisons.check_alone(
+            eager.outputs, not set(skip).issuperset(comparisons.MODES)
+        )
         gradients = _check("gradients", "not run", "There is no reference.")
     return Compared(eager, outputs, raised or gradients)
 
@@ -157,7 +158,7 @@ def _scan(kind: str, mode: str, port: Side, reference: Side | None, skip: list[s
         return _check(kind, "not run", _SKIPPED)
     scan = fallbacks.check_traced(port, mode)
     has_no_hlo = mode == "xla" and scan.status == "inconclusive"
-    if has_no_hlo and reference and not modes.can_run(reference, mode):
+    if has_no_hlo and reference and not comparisons.can_run(reference, mode):
         return _check(kind, "not run", "XLA can compile neither the port nor the reference.")
     return scan
 

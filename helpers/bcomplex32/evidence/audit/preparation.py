@@ -1,0 +1,160 @@
+"""Gives an audit's two sides, the port and the reference, their arguments and variables."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..._core.convert import as_pair, to_complex64
+from ..._files.entries import is_complex
+from ...pair import Pair
+from ..calls import Call, is_setting
+from ..numerics.distance import relative_error
+from ..records import RequestError
+from .inputs import Arrays
+from .side import Side, Values, Variables, seeded_weights
+from .user_code import blamed_on
+
+Sides = dict[str, Side]  # the "port", and the "reference" if there is one
+# Without XLA, a graph holds dozens of float32 arrays at a time, so it runs on a slice of this size.
+MAX_UNFUSED_ELEMENTS = 2**20
+_SAME_VALUES = 2.0**-7  # a port may hold them in bfloat16
+
+
+def sides_of(functions: list[Callable[..., Any]], arrays: Arrays) -> Sides:
+    """Each function with the arrays that it takes, in its own dtypes."""
+    settings = {name: array.item() for name, array in arrays.items() if is_setting(array)}
+    sides = {}
+    for who, function in zip(("port", "reference"), functions, strict=False):
+        call = Call(function, list(arrays), settings)
+        convert = for_port if who == "port" else _for_reference
+        arguments = {name: convert(arrays[name]) for name in call.takes if name not in settings}
+        sides[who] = Side(call, arguments)
+    return sides
+
+
+def try_out(sides: Sides) -> dict[str, Values]:
+    """Returns each side's outputs, and gives it the variables that it was seen to read."""
+    outputs, read = {}, {"reference": ()}
+    # The reference goes first, since `bc.port` of a broken one would take the blame.
+    for who, side in reversed(sides.items()):
+        with blamed_on(f"the {who}"), tf.GradientTape() as tape:
+            outputs[who] = side.forward(side.arguments)
+        if not outputs[who]:
+            raise RequestError(f"the {who} returns no tensor: return one, or a nest of them")
+        read[who] = tape.watched_variables()
+    variables = matched(read["port"], read["reference"])
+    for side, own in zip(sides.values(), variables, strict=False):
+        side.variables = own
+    return outputs
+
+
+def on_arrays(port: Side, reference: Side, arrays: Arrays) -> tuple[Side, Side]:
+    """Both sides on other arrays."""
+    return (
+        replace(port, arguments={name: for_port(arrays[name]) for name in port.arguments}),
+        replace(reference, arguments={n: _for_reference(arrays[n]) for n in reference.arguments}),
+    )
+
+
+def on_rounded(reference: Side, port: Side) -> Side:
+    """The reference on the complex values that the port gets."""
+    pairs = {name: Pair(*parts) for name, parts in port.arguments.items() if parts[1:]}
+    rounded = {name: [to_complex64(pairs[name])] for name in reference.arguments if name in pairs}
+    return replace(reference, arguments=reference.arguments | rounded)
+
+
+def for_port(array: np.ndarray) -> list[tf.Tensor]:
+    return list(as_pair(array)) if is_complex(array) else [tf.constant(array)]
+
+
+def _for_reference(array: np.ndarray) -> list[tf.Tensor]:
+    with np.errstate(over="ignore"):
+        return [tf.constant(array.astype(np.complex64, copy=False) if is_complex(array) else array)]
+
+
+def elements_of(side: Side) -> int:
+    """The size of its largest argument."""
+    return math.prod(_largest_shape(side))
+
+
+def sliced(sides: Mapping[str, Side], seed: int) -> dict[str, Side]:
+    """Both sides on the start of one axis, or as they are if they are small or refuse that."""
+    shape = _largest_shape(sides["port"])
+    factor = 2 ** math.ceil(math.log2(max(math.prod(shape) / MAX_UNFUSED_ELEMENTS, 1)))
+    for length in dict.fromkeys(n for n in shape if n >= factor > 1):
+        cut = {
+            who: replace(side, arguments=_cut(side.arguments, length, length // factor))
+            for who, side in sides.items()
+        }
+        try:
+            outputs = {who: side.forward(side.arguments) for who, side in cut.items()}
+        except Exception:  # the function depends on this length
+            continue
+        for side in cut.values():
+            side.weights = side.weights and seeded_weights(outputs["port"], seed)
+        return cut
+    return dict(sides)
+
+
+def _largest_shape(side: Side) -> list[int]:
+    shapes = [parts[0].shape.as_list() for parts in side.arguments.values()]
+    return max(shapes, key=math.prod, default=[])
+
+
+def _cut(arguments: Values, length: int, to: int) -> Values:
+    """Axes of one length probably belong together, so all of them are cut."""
+
+    def cut(tensor: tf.Tensor) -> tf.Tensor:
+        return tf.slice(tensor, [0] * tensor.ndim, [to if n == length else n for n in tensor.shape])
+
+    return {name: [cut(part) if part.ndim else part for part in x] for name, x in arguments.items()}
+
+
+def matched(ours: Sequence[tf.Variable], theirs: Sequence[tf.Variable]) -> list[Variables]:
+    """The port's and the reference's variables, under names that are equal where they correspond.
+
+    They correspond if they are the same object, or else hold the same values. Among several such,
+    an equal name decides, and then the order of creation. Two planes may stand for a complex one.
+    """
+    shared = {id(variable) for variable in ours} & {id(variable) for variable in theirs}
+    free = [variable for variable in ours if id(variable) not in shared]
+
+    def take(values: np.ndarray, name: str) -> list[tf.Variable]:
+        alike = [
+            place
+            for place, variable in enumerate(free)
+            if variable.shape == values.shape
+            and relative_error(variable.numpy().astype(np.complex128), values) <= _SAME_VALUES
+        ]
+        alike.sort(key=lambda place: free[place].name != name)
+        return [free.pop(place) for place in alike[:1]]
+
+    def counterpart(variable: tf.Variable) -> list[tf.Variable]:
+        if id(variable) in shared:
+            return [variable]
+        values = np.asarray(variable.numpy()).astype(np.complex128)
+        found = take(values, variable.name)
+        if found or not variable.dtype.is_complex:
+            return found
+        return take(values.real, "") + take(values.imag, "")
+
+    named: list[Variables] = [{}, {}]
+    for variable in theirs:
+        name = _label(variable, named[1])
+        named[1][name] = [variable]
+        if found := counterpart(variable):
+            named[0][name] = found
+    for variable in free:
+        named[0][_label(variable, named[0] | named[1])] = [variable]
+    return named
+
+
+def _label(variable: tf.Variable, taken: Variables) -> str:
+    """Such as `variable kernel`, with a number if names repeat."""
+    base = f"variable {variable.name.removesuffix(':0')}"
+    labels = (base, *(f"{base} ({number})" for number in range(2, len(taken) + 2)))
+    return next(label for label in labels if label not in taken)
