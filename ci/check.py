@@ -1,10 +1,11 @@
 """Builds the environments, then runs lint, types, the tests, the evidence and strict nbval.
 
-By default each test and notebook runs on the oldest or the newest TensorFlow version. `--full` runs
-them all on every version.
+By default the tests and notebooks run on the newest TensorFlow version, and a small set of tests on
+the oldest. `--full` adds the slow cases, and runs everything on every version.
 """
 
 import argparse
+import itertools
 import os
 import subprocess
 import sys
@@ -20,9 +21,19 @@ PYTEST = ["pytest", "-q", "-p", "no:cacheprovider"]
 NBVAL = [*PYTEST, "--nbval", "--nbval-current-env"]
 SIDE_BY_SIDE = 2
 
-# Without --full, the oldest version runs these tests and the newest runs the others.
-TESTS_ON_OLDEST = ["tests/library/porting", "tests/compatibility", "tests/audit", "tests/report"]
-NOTEBOOKS_ON_OLDEST = "10_*.ipynb"  # as well as on the newest
+# Each is one process, since importing TensorFlow costs seconds. The longest come first.
+SHARDS = {
+    "the port": ["tests/library/porting"],
+    "the library": ["tests/library", "--ignore=tests/library/porting"],
+    "the rest": ["tests", "--ignore=tests/library", "--ignore=tests/export"],
+    "the export": ["tests/export"],
+}
+# What depends most on the version: stored data, private names, and how checkpoints are ordered.
+ON_OLDEST = [
+    "tests/compatibility",
+    "tests/library/test_patches.py",
+    "tests/library/porting/test_recompute.py",
+]
 
 
 class Job(NamedTuple):
@@ -66,35 +77,33 @@ def main() -> int:
 
 
 def plan(environments: dict[str, Path], device: str, full: bool) -> list[Job]:
-    """Lint first, since it is quick to fail; then the longest jobs, to keep both lanes full."""
+    """Ruff first, as it is quick to fail; then from long to short, so both lanes end together."""
     oldest, newest = min(environments), max(environments)
-    if full:
-        tests = [
-            (v, [] if v == newest else ["-m", "not any_version"]) for v in reversed(environments)
-        ]
-    else:
-        others = [f"--ignore={folder}" for folder in TESTS_ON_OLDEST]
-        tests = [
-            (newest, ["-m", "not full", *others]),
-            (oldest, ["-m", "not full", *TESTS_ON_OLDEST]),
-        ]
+    whole = sorted(environments, reverse=True) if full else [newest]
+    jobs = []
 
-    jobs = [
-        Job("ruff check", environments[newest], ["ruff", "check", "."], {}),
-        Job("ruff format", environments[newest], ["ruff", "format", "--check", "."], {}),
-        Job("mypy", environments[newest], ["mypy"], {}),
-    ]
-    on_device = {"BCOMPLEX32_DEVICE": device}
-    for version, chosen in tests:
-        jobs.append(Job(f"pytest on {version}", environments[version], PYTEST + chosen, on_device))
-    on_cpu = {"CUDA_VISIBLE_DEVICES": "-1"}  # the committed outputs are those of a CPU
-    for version, environment in reversed(environments.items()):
-        pattern = "*.ipynb" if full or version == newest else NOTEBOOKS_ON_OLDEST
-        for path in sorted((ROOT / "notebooks").glob(pattern), reverse=True):
-            nbval = [*NBVAL, f"notebooks/{path.name}"]
-            jobs.append(Job(f"nbval of {path.stem} on {version}", environment, nbval, on_cpu))
-        evidence = ["bcomplex32", "evidence", f"--tf-version={version}", f"--device={device}"]
-        jobs.append(Job(f"evidence on {version}", environment, evidence, {}))
+    def add(name: str, version: str, command: list[str], **variables: str) -> None:
+        jobs.append(Job(f"{name} on {version}", environments[version], command, variables))
+
+    def add_tests(name: str, version: str, paths: list[str]) -> None:
+        markers = "not full" if not full else "" if version == newest else "not any_version"
+        add(f"tests of {name}", version, [*PYTEST, "-m", markers, *paths], BCOMPLEX32_DEVICE=device)
+
+    add("ruff check", newest, ["ruff", "check", "."])
+    add("ruff format", newest, ["ruff", "format", "--check", "."])
+    for (name, paths), version in itertools.product(SHARDS.items(), whole):
+        add_tests(name, version, paths)
+    if oldest not in whole:
+        add_tests("compatibility", oldest, ON_OLDEST)
+    notebooks = sorted((ROOT / "notebooks").glob("*.ipynb"), reverse=True)
+    for path, version in itertools.product(notebooks, whole):
+        # The committed outputs are those of a CPU.
+        nbval = [*NBVAL, f"notebooks/{path.name}"]
+        add(f"nbval of {path.stem}", version, nbval, CUDA_VISIBLE_DEVICES="-1")
+    add("mypy", newest, ["mypy"])
+    for version in environments:
+        flags = [f"--tf-version={version}", f"--device={device}"]
+        add("evidence", version, ["bcomplex32", "evidence", *flags])
     return jobs
 
 

@@ -1,4 +1,4 @@
-"""Builds one environment per TensorFlow version, runs the notebooks in each, and joins the pages.
+"""Builds an environment with the newest TensorFlow, and writes the report of the notebooks in it.
 
 Exit status: 0 if all checks hold, 1 if one does not, 2 if the request could not be run.
 """
@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 from typing import NoReturn
 
-from environments import BuildError, build, program, select
+from environments import ENVIRONMENTS, GROUPS, NEWEST, BuildError, build, program, select
 
 PASSED_ON = ("device", "shape", "seed", "data", "only")
 
@@ -24,7 +24,9 @@ def main() -> int:
         if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) is not signal.SIG_IGN:
             signal.signal(stop, signal.default_int_handler)
     try:
-        return write_report(parse_arguments())
+        status, line = write_report(parse_arguments())
+        print(line, flush=True)
+        return status
     except BuildError as error:
         refuse(str(error))
     except (OSError, MemoryError) as error:  # Python's own status, 1, would claim a failed check
@@ -38,7 +40,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.error = lambda message: refuse(f"{message} (see --help)")  # type: ignore[method-assign]
     parser.add_argument("--device", choices=["auto", "cpu", "gpu"], help="gpu installs CUDA")
-    parser.add_argument("--tf-version", metavar="X.Y", help="run this version only")
+    versions = parser.add_mutually_exclusive_group()
+    versions.add_argument("--tf-version", default=NEWEST, metavar="X.Y", help=f"default: {NEWEST}")
+    versions.add_argument("--all-versions", action="store_true", help="run and compare all three")
     parser.add_argument("--shape", metavar="2,3,16", help="of the seeded signal and filter")
     parser.add_argument("--seed", metavar="N", help="of the seeded signal and filter (default: 0)")
     parser.add_argument("--data", metavar="FILE", help="complex arrays `signal` and `filter`")
@@ -47,25 +51,27 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def write_report(options: argparse.Namespace) -> int:
+def write_report(options: argparse.Namespace) -> tuple[int, str]:
     """Runs the versions one after the other, so that none disturbs another's timings."""
     given = {name: value for name, value in vars(options).items() if value is not None}
     flags = [f"--{name}={given[name]}" for name in PASSED_ON if name in given]
+
+    def run(version: str, *places: str) -> tuple[int, str]:
+        environment = build(version, device=options.device)
+        return bcomplex32(environment, "report", f"--tf-version={version}", *flags, *places)
+
+    if not options.all_versions:
+        (version,) = select(options.tf_version)
+        print(f"TensorFlow {version} alone: --all-versions runs all three", file=sys.stderr)
+        return run(version, f"--out={options.out}")
     with tempfile.TemporaryDirectory() as scratch:
-        parts = []
-        for version in select(options.tf_version):
-            environment = build(version, device=options.device)
-            parts.append(str(Path(scratch, version)))
-            places = [f"--out={parts[-1]}", f"--part-of={options.out}"]
-            status, line = bcomplex32(
-                environment, "report", f"--tf-version={version}", *flags, *places
-            )
+        parts = {version: str(Path(scratch, version)) for version in GROUPS}
+        for version, part in parts.items():
+            status, line = run(version, f"--out={part}", f"--part-of={options.out}")
             if status == 2:  # its reason is already on standard error
-                break
-        else:
-            status, line = bcomplex32(environment, "combine", *parts, f"--out={options.out}")
-    print(line, flush=True)
-    return status
+                return status, line
+        newest = ENVIRONMENTS / GROUPS[NEWEST]
+        return bcomplex32(newest, "combine", *parts.values(), f"--out={options.out}")
 
 
 def bcomplex32(environment: Path, *arguments: str) -> tuple[int, str]:

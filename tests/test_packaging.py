@@ -80,14 +80,39 @@ def test_a_python_outside_the_range_gets_one_line(script, minor):
     )
 
 
-def test_the_default_check_runs_every_folder_of_tests_once(monkeypatch):
+@pytest.mark.parametrize("full", [False, True])
+def test_the_check_runs_every_test_and_notebook_once_a_version(monkeypatch, full):
     monkeypatch.syspath_prepend(ROOT / "ci")
-    check = runpy.run_path(ROOT / "ci" / "check.py")
-    jobs = check["plan"]({"2.20": "old", "2.21": "new"}, "cpu", False)
-    new, old = (job for job in jobs if job.name.startswith("pytest"))
-    assert (new.environment, old.environment) == ("new", "old")
-    ignored = [word.removeprefix("--ignore=") for word in new.command if "--ignore=" in word]
-    assert ignored == [word for word in old.command if (ROOT / word).is_dir()] != []
+    versions = ["2.20", "2.21", "2.22"] if full else ["2.20", "2.22"]
+    jobs = importlib.import_module("check").plan({v: v for v in versions}, "cpu", full)
+
+    def runs(job, path):
+        names = {name.as_posix() for name in (path, *path.parents)}
+        words, ignored = set(job.command), {f"--ignore={name}" for name in names}
+        return "pytest" in words and names & words and not ignored & words
+
+    on_oldest = set()
+    for path in [*ROOT.glob("tests/**/test_*.py"), *ROOT.glob("notebooks/*.ipynb")]:
+        found = sorted(job.environment for job in jobs if runs(job, path.relative_to(ROOT)))
+        assert found in ([versions] if full else [versions, ["2.22"]]), path
+        on_oldest |= {path.name} if "2.20" in found else set()
+    assert {"test_stored.py", "test_recompute.py", "test_patches.py"} <= on_oldest
+
+
+@pytest.mark.parametrize(
+    ("flags", "ran"),
+    [("", "2.22"), ("--tf-version 2.20.*", "2.20"), ("--all-versions", "2.20 2.21 2.22")],
+)
+def test_the_report_runs_the_newest_version_unless_asked(monkeypatch, capsys, flags, ran):
+    monkeypatch.syspath_prepend(ROOT / "ci")
+    report, calls = importlib.import_module("report"), []
+    monkeypatch.setattr(sys, "argv", ["report.py", *flags.split()])
+    monkeypatch.setattr(report, "build", lambda version, device: version)
+    monkeypatch.setattr(report, "bcomplex32", lambda *call: calls.append(call) or (0, "{}"))
+    assert report.write_report(report.parse_arguments()) == (0, "{}")
+    assert [call[0] for call in calls if call[1] == "report"] == ran.split()
+    assert calls[-1][-1] == "--out=report"
+    assert ("--all-versions" in capsys.readouterr().err) == (len(calls) == 1)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +139,8 @@ def test_one_version_matrix():
     assert matrix["python"] == [oldest, newest]
     assert project["project"]["requires-python"] == f">={oldest},<3.{int(newest[2:]) + 1}"
     for version, group in groups.items():
-        assert declared[group] == [f"tensorflow=={version}.*"]
+        assert declared[group][0] == f"tensorflow=={version}.*"
+    assert "tf-keras==2.20.*" in declared["tf220"]  # or its test would be skipped everywhere
 
 
 def test_a_gpu_test_fails_if_a_gpu_was_asked_for_and_is_missing():

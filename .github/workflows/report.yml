@@ -27,7 +27,9 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - name: Lint, types, tests and nbval
-        run: .ci/run --full --tf-version "$TF_VERSION" --device cpu
+        env:
+          DEPTH: ${{ github.event_name != 'pull_request' && '--full' || '' }} # adds the slow cases
+        run: .ci/run $DEPTH --tf-version "$TF_VERSION" --device cpu
       - name: Write the report
         if: ${{ !cancelled() }} # a failed run's report is the one most worth reading
         run: python ci/report.py --tf-version "$TF_VERSION" --device cpu

@@ -78,8 +78,7 @@ def test_a_program_without_pairs_gives_the_same_results():
     assert before == after and before["layer"] == [["6.0", "8.0"], ["10.0", "12.0"]]
 
 
-@pytest.mark.full
-@pytest.mark.skipif(not importlib.util.find_spec("tf_keras"), reason="not run: needs tf-keras")
+@pytest.mark.skipif(not importlib.util.find_spec("tf_keras"), reason="not run: tf220 has tf-keras")
 def test_legacy_keras_predicts_every_row_of_a_bare_pair():
     rows = printed("legacy", TF_USE_LEGACY_KERAS="1")
     np.testing.assert_array_equal(rows, np.arange(12).reshape(4, 3) ** 2)

@@ -1,8 +1,10 @@
 """Real notebooks through the real command, and the result in a browser."""
 
+import contextlib
 import io
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 from urllib.parse import unquote, urlparse
@@ -14,11 +16,11 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from bcomplex32.evidence.multiply import suite
-from bcomplex32.evidence.records import recorded
+from bcomplex32.evidence.records import Check, recorded
 from bcomplex32.evidence.setup.workload import seeded_spectra
 from bcomplex32.report import cells, plots
 from bcomplex32.report.commands.cli import main
-from bcomplex32.report.site import pages
+from bcomplex32.report.site import kernel, pages
 from bcomplex32.report.site.runner import combine_reports
 from test_first_page import RECORD
 
@@ -33,18 +35,33 @@ bc.bcomplex32_mul = lambda a, b, c, d: sound(*bc.as_pair(bc.to_complex64(bc.Pair
 """
 
 
-@pytest.fixture(scope="module")
-def report(tmp_path_factory):
+def write(folder):
     """The five notebooks that use the workload, on a user's file with an awkward name."""
-    folder = tmp_path_factory.mktemp("pages")
     signal, filter_ = seeded_spectra((2, 1, 3, 2, 700), seed=3)
     signal[..., :50] = 0
     np.savez(folder / DATA_NAME, signal=1e4 * signal, filter=filter_.astype(np.complex64))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        patch.delenv("PYTEST_CURRENT_TEST")  # or ipykernel would hide the C++ log by itself
+    with contextlib.chdir(folder):
         assert main(["report", "--only", "1,2,3,4,5", "--data", DATA_NAME]) == 0
     return folder / "report"
+
+
+def as_committed(path, parameters):
+    """In place of a run, which nbval makes: the committed outputs, with records read from them."""
+    notebook = nbformat.read(path, as_version=4)
+    cells.outputs_of(notebook)[0].text += parameters["data"]
+    (answer,) = next(c.outputs for c in cells.code_cells(notebook) if "run.answer(" in c.source)
+    names = re.findall(r"(\w+): ", cells.outputs_of(notebook)[-1].text)
+    found = re.findall(r"(.+?): (passed|not run)\. (.+)", answer.data["text/plain"])
+    checks = [Check(name, *parts).as_json() for name, parts in zip(names, found, strict=True)]
+    answer.metadata[cells.RECORDS_KEY] = {"checks": checks}
+    return notebook, None
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(kernel, "execute", as_committed)
+        return write(tmp_path_factory.mktemp("pages"))
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +88,10 @@ def browser():
         yield playwright.chromium.launch(executable_path=program)
 
 
-def test_the_whole_report_runs_on_the_users_data(report):
+@pytest.mark.full
+def test_the_whole_report_runs_on_the_users_data(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")  # or ipykernel would hide the C++ log by itself
+    report = write(tmp_path)
     (run,) = json.loads((report / "evidence.json").read_text())["runs"]
     assert run["parameters"]["shape"] == "2,1,3,2,700"
     assert "shape=2,1,3,2,700" in (report / "index.html").read_text()
@@ -83,6 +103,8 @@ def test_the_whole_report_runs_on_the_users_data(report):
     for entry in run["notebooks"]:
         notebook = nbformat.read(report / run["folder"] / f"{entry['name']}.ipynb", as_version=4)
         assert not [o for o in cells.outputs_of(notebook) if o.get("name") == "stderr"]
+    (page,) = report.glob("*/04_*.html")
+    assert "bf16[2,1,3,2,700]" in page.read_text()
 
 
 @pytest.fixture
@@ -134,7 +156,7 @@ def test_a_reader_goes_from_a_check_to_its_proof_and_to_the_other_version(two_ve
     dump = page.locator("details", has_text="HLO of the pair path after optimisation")
     assert not dump.locator("pre").is_visible()
     dump.locator("summary").click()
-    assert "bf16[2,1,3,2,700]" in dump.locator("pre").inner_text()
+    assert "bf16[2,3,16]" in dump.locator("pre").inner_text()
 
     page.get_by_role("navigation", name="Sections").get_by_role("link", name="SavedModel").click()
     assert 0 <= page.get_by_role("heading", name="The SavedModel").bounding_box()["y"] < 150
