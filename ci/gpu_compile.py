@@ -57,7 +57,9 @@ def count_kernels(hlo: str) -> int:
 def products_of(hlo: str) -> list[tuple[str, str]]:
     """Each matrix product or convolution: the dtype of its first operand, and its line."""
     dtypes = dict(re.findall(r"(%\S+) = \(?(\w+)\[", hlo))
-    lines = re.findall(r'.*(?: dot\(|custom_call_target="__(?:cublas|cudnn)\$(?!tri)).*', hlo)
+    lines = re.findall(
+        r'.*(?: (?:dot|convolution)\(|custom_call_target="__(?:cublas|cudnn)\$(?!tri)).*', hlo
+    )
     return [(dtypes[re.findall(r"\((%[\w.-]+)", line)[0]], line) for line in lines]
 
 

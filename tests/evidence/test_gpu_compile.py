@@ -1,14 +1,26 @@
-"""How the optimised HLO for a GPU is read, and what the committed record says."""
+"""How the optimised HLO for a GPU is read, and that the committed record fits today's code."""
 
 import importlib
+import re
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 
+import bcomplex32 as bc
+from bcomplex32._core.target import CPU, H100, building_for
+from bcomplex32.evidence.gpu.programs import CHAINS, LINEAR
 from bcomplex32.evidence.models import MODELS
+from bcomplex32.evidence.models.model import rounded, training_step
+from bcomplex32.evidence.modes import compiled
 from bcomplex32.evidence.records import recorded
+from bcomplex32.evidence.scans import count_hlo_types
+from bcomplex32.evidence.speed.tasks import TASKS
 
 pytestmark = pytest.mark.any_version
+
+RECORD = recorded("compiled_h100")["programs"]
+TARGETS = {"pair": H100, "traced_without_gpu": CPU}
 
 HLO = """HloModule example
 
@@ -59,7 +71,7 @@ def test_tensor_float_32_is_found(script, instruction, is_cut):
     assert script.uses_tensor_float_32(f"{operands}%result = {instruction}\n") == is_cut
 
 
-def test_the_record_holds_and_its_controls_do_not(script):
+def test_the_verdict_passes_the_record_and_fails_its_controls(script):
     programs = recorded("compiled_h100")["programs"]
     assert {"multiply", "step", "fft", *MODELS} <= set(programs)
     for found in programs.values():
@@ -73,3 +85,43 @@ def test_the_record_holds_and_its_controls_do_not(script):
     for name in ("matmul", "matrix_einsum", "ported_matmul"):
         assert programs[name]["pair"]["product_operands"] == ["bf16"]
     assert not script.holds(task | {"takes_bfloat16": True}, programs["fft"]["pair"])
+
+
+def lowered(name, shape):
+    """The HLO that TensorFlow hands to XLA today, with operands bare as in the GPU compiler's."""
+    if name in MODELS:
+        model = MODELS[name]()
+        function = training_step(bc.port(model.loss), model.trainable_variables)
+        operands = rounded(model.examples(2))[0]
+    else:
+        task = (TASKS | CHAINS).get(name, TASKS["fft"])
+        function = LINEAR.get(name, task.pair)
+        operands = tf.nest.map_structure(lambda x: tf.zeros(shape, x.dtype), task.operands(4))
+    hlo = compiled(function).experimental_get_compiler_ir(*operands)(stage="hlo")
+    return re.sub(r"\w+\[[\d,]*\]\S* (?=%)", "", hlo)
+
+
+@pytest.mark.parametrize(
+    ("name", "way"),
+    [
+        pytest.param(name, way, marks=[pytest.mark.full] * (name in [*MODELS][1:]))
+        for name, ways in RECORD.items()
+        for way in TARGETS
+        if way in ways
+    ],
+)
+def test_todays_programs_have_what_the_record_found(script, name, way):
+    """The compiler drops a rounding whose result is widened at once, and keeps any other."""
+    found = RECORD[name][way]
+    with building_for(TARGETS[way]):
+        hlo = lowered(name, found["shape"])
+    narrowed = set(re.findall(r"(%\S+) = bf16\S* convert\(", hlo))
+    widened = set(re.findall(r" = f32\S* convert\((%[\w.-]+)\)", hlo))
+    tokens = count_hlo_types(hlo)
+    today = {
+        "rounding_kept": not narrowed & widened,
+        "product_operands": sorted({dtype for dtype, _ in script.products_of(hlo)}),
+        "tensor_float_32": script.uses_tensor_float_32(hlo),
+    }
+    assert today == {key: found[key] for key in today}, "record it again, as docs/gpu.md shows"
+    assert tokens["c64"] + tokens["c128"] == found["hlo_tokens"]["c64"] == 0

@@ -12,8 +12,8 @@ from bcomplex32._elementwise.formulas import lookup
 from bcomplex32.evidence.modes import compiled
 from bcomplex32.evidence.numerics import accuracy, contract, sweep
 from bcomplex32.evidence.numerics.accuracy import Tally
-from bcomplex32.evidence.numerics.fingerprint import graph_digest
 from bcomplex32.evidence.numerics.reference import from_bits, round_to_bits, true_values
+from bcomplex32.evidence.numerics.sweep import graph_digest
 from bcomplex32.evidence.numerics.twins import through_complex64
 from bcomplex32.evidence.records import recorded
 from bcomplex32.table import OPERATIONS, UNARY

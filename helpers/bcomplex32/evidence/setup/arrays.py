@@ -39,26 +39,23 @@ def read_data(
     """The chosen arrays of the file, or a refusal that shows how to set the option it needs."""
     text = os.fspath(data)
     file, settings = _split(text)
-    clashes: list[str] = []
+    offered: list[str] = []
 
-    def choose_and_note(offered: list[str]) -> Sequence[str]:
-        clashes.extend(name.rpartition("/")[0] for name in offered if "/" in name)
-        return choose(offered)
+    def choose_and_note(names: list[str]) -> Sequence[str]:
+        offered.extend(names)
+        return choose(names)
 
     try:
-        options = _options(settings, limit)
-        return read_arrays(
-            Path(file).expanduser(), choose_and_note, short_names=True, scalars=True, **options
-        )
+        path, options = Path(file).expanduser(), _options(settings, limit)
+        return read_arrays(path, choose_and_note, short_names=True, scalars=True, **options)
     except OSError as error:
         reason = f"cannot be read: {error.strerror or error}"
     except (DataError, RequestError) as error:
         reason, option = str(error), getattr(error, "option", "")
-        if clashes and "no array named" in reason:
-            reason, option = (
-                f"{reason}: several groups hold a name, so choose one",
-                f"group={clashes[0]}",
-            )
+        groups = [name.rpartition("/")[0] for name in offered if "/" in name]
+        if groups and "no array named" in reason:
+            reason += ": several groups hold a name, so choose one"
+            option = f"group={groups[0]}"
         elif isinstance(error, RequestError):
             raise
         if option:
