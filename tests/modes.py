@@ -21,6 +21,12 @@ def every_mode_but_by_default(*chosen):
     return pytest.mark.parametrize("mode", cases)
 
 
+def every_third_by_default(name, values):
+    """As `parametrize`, for a slow test. The other values run only under `--full`."""
+    cases = [pytest.param(value, marks=_marks(n % 3 == 0)) for n, value in enumerate(values)]
+    return pytest.mark.parametrize(name, cases)
+
+
 def modes_in_turn(name, values, modes=MODES):
     """Every value in every mode. Without `--full` each runs in one mode, and they take turns."""
     cases = [

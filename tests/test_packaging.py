@@ -143,6 +143,7 @@ def test_one_version_matrix():
     assert "tf-keras==2.20.*" in declared["tf220"]  # or its test would be skipped everywhere
 
 
+@pytest.mark.full
 def test_a_gpu_test_fails_if_a_gpu_was_asked_for_and_is_missing():
     variables = {**os.environ, "BCOMPLEX32_DEVICE": "gpu", "CUDA_VISIBLE_DEVICES": "-1"}
     command = [sys.executable, "-m", "pytest", "-m", "gpu", "tests/evidence/test_devices.py"]

@@ -70,6 +70,7 @@ def test_a_fallback_fails_on_the_terminal_in_json_and_on_the_page(cli):
 
 
 @pytest.mark.any_version
+@pytest.mark.full
 def test_a_lone_reference_is_answered_first_and_no_pass_stands_beside_that(cli, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     flags = ["--keep", "fft", "--data", "in put.npy", "--skip", "saved_model"]
@@ -108,6 +109,7 @@ def test_data_alone_passes(cli):
 
 
 @pytest.mark.any_version
+@pytest.mark.full
 def test_papermill_drives_the_notebook():
     parameters = {"port": "my pört.py:original", "data": "in put.npy", "skip": "xla", "min_snr": 40}
     notebook, error = kernel.execute(*kernel.find_notebooks(["08"]), parameters)

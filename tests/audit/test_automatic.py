@@ -155,8 +155,13 @@ def in_a_loop(x):
     ("reference", "keep", "kept"),
     [
         (smooth, "fft", ["FFT", "IFFT"]),
-        (lambda x: tf.linalg.cholesky(tf.matmul(x, x, adjoint_b=True)), "linalg", ["Cholesky"]),
-        (in_a_loop, ["IFFT"], ["IFFT"]),
+        pytest.param(
+            lambda x: tf.linalg.cholesky(tf.matmul(x, x, adjoint_b=True)),
+            "linalg",
+            ["Cholesky"],
+            marks=pytest.mark.full,
+        ),
+        pytest.param(in_a_loop, ["IFFT"], ["IFFT"], marks=pytest.mark.full),
     ],
 )
 def test_kept_ops_are_listed_and_fail_no_scan(reference, keep, kept):

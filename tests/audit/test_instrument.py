@@ -11,8 +11,8 @@ from bcomplex32.evidence.audit import audit
 
 EAGER = "graph,xla,saved_model,timing"
 SEEDS = [
-    pytest.param(range(3), id="3 seeds"),
-    pytest.param(range(3, 20), id="17 more", marks=pytest.mark.full),
+    pytest.param(range(1), id="1 seed"),
+    pytest.param(range(1, 20), id="19 more", marks=[pytest.mark.full, pytest.mark.any_version]),
 ]
 WINDOW = np.float32(np.hanning(16))
 

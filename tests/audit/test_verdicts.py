@@ -130,6 +130,7 @@ def test_the_explanation_blames_the_larger_error(port, gap, cause):
     assert cause in summary(result, "outputs") and cause in summary(result, "gradients")
 
 
+@pytest.mark.any_version
 @pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 200), marks=pytest.mark.full)])
 def test_a_gradient_whose_sum_cancels_does_not_fail_by_luck(seeds):
     def reference(x, g):

@@ -82,9 +82,9 @@ def test_the_record_of_a_sound_run(cli):
 @pytest.mark.parametrize(
     ("fault", "red"),
     [
-        (complex64_fallback, {"graphdef", "xla"}),
-        (complex128_fallback, {"graphdef", "xla"}),
-        (nested_fallback, {"graphdef", "xla"}),
+        pytest.param(complex64_fallback, {"graphdef", "xla"}, marks=pytest.mark.full),
+        pytest.param(complex128_fallback, {"graphdef", "xla"}, marks=pytest.mark.full),
+        pytest.param(nested_fallback, {"graphdef", "xla"}, marks=pytest.mark.full),
         (gradient_fallback, {"graphdef", "xla"}),
         (wrong_sign, {"values", "gradients"}),
         (three_roundings, {"values", "gradients", "xla"}),  # it has no shape guard either

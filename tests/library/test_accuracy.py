@@ -18,7 +18,16 @@ from bcomplex32.evidence.numerics.accuracy import error_of_larger, to_bits, to_c
 from bcomplex32.evidence.numerics.reference import REFERENCES, from_bits, join, round_to_bits
 from bcomplex32.evidence.numerics.samples import SAMPLES, random_bits, special_grid, standard_normal
 from bcomplex32.table import OPERATIONS, UNARY
-from modes import MODES, bits, every_mode, every_mode_but_by_default, in_mode, run, values
+from modes import (
+    MODES,
+    bits,
+    every_mode,
+    every_mode_but_by_default,
+    every_third_by_default,
+    in_mode,
+    run,
+    values,
+)
 
 PER_COMPONENT = [*UNARY, "add", "subtract", "divide"]
 # Enough that 99.99% is a real test, and in all just below the size at which eager calls compile.
@@ -43,7 +52,7 @@ def test_every_operation_has_a_reference_and_is_exported():
     assert public == {*OPERATIONS, "bcomplex32_mul"}
 
 
-@pytest.mark.parametrize("name", PER_COMPONENT)
+@every_third_by_default("name", PER_COMPONENT)
 def test_contract_holds_in_every_mode(name, monkeypatch, workload):
     operation = OPERATIONS[name]
     sets = samples(2 * len(operation.arguments))

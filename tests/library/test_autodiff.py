@@ -15,6 +15,7 @@ from bcomplex32.table import DIFFERENTIABLE, OPERATIONS
 from modes import (
     every_mode,
     every_mode_but_by_default,
+    every_third_by_default,
     in_mode,
     modes_in_turn,
     run,
@@ -38,7 +39,7 @@ def assert_close(result, truth):
     assert np.nanmax(error_of_larger(values(result) + 0j, truth + 0j)) <= 1
 
 
-@every_mode
+@every_mode_but_by_default("eager", "xla")
 def test_conventions(mode):
     functions = [bc.abs2, bc.abs, bc.real, bc.imag]
     halves = [VALUES, VALUES / abs(VALUES) / 2, np.full(2, 0.5), np.full(2, 0.5j)]
@@ -133,7 +134,7 @@ def test_bad_requests_name_their_cause(call, message):
         call()
 
 
-@every_mode
+@every_mode_but_by_default("graph", "xla")
 def test_broadcast_gradients_are_summed_in_float32(mode):
     def spread(scalar, z):
         ways = [
@@ -177,7 +178,7 @@ def test_gradients_at_special_points(mode):
             )
 
 
-@every_mode
+@every_mode_but_by_default("eager", "xla")
 def test_gradients_of_real_powers_at_the_origin(mode):
     zeros, exponents = bc.as_pair(np.zeros(4)), tf.constant([0, 1, 2, 1.5])
     by_base, by_exponent = run(mode, lambda z, w: gradient(bc.pow, z, w), zeros, exponents)
@@ -259,7 +260,7 @@ def test_forward_mode_around_each_mode(mode, forward_mode):
     assert_close(tangent, np.cos(VALUES) * VALUES.conj())
 
 
-@pytest.mark.parametrize("name", DIFFERENTIABLE)
+@every_third_by_default("name", DIFFERENTIABLE)
 def test_both_forward_modes_agree_for_every_operation(name):
     operation = OPERATIONS[name]
     fixed = [tf.constant([True, False])] if name == "where" else []
@@ -303,6 +304,7 @@ def test_jacobians_vectorise():
 
 
 @pytest.mark.any_version
+@pytest.mark.full
 def test_a_saved_model_has_both_orders_without_this_package(tmp_path):
     module = tf.Module()
     module.call = tf.function(

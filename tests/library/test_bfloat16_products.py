@@ -7,7 +7,7 @@ import tensorflow as tf
 import bcomplex32 as bc
 from bcomplex32._core.target import H100, Target, building_for
 from bcomplex32.evidence.scans import graph_nodes
-from modes import in_mode, run, values
+from modes import every_third_by_default, in_mode, run, values
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +56,7 @@ PRODUCTS = {
 }
 
 
-@pytest.mark.parametrize("equation", PRODUCTS)
+@every_third_by_default("equation", PRODUCTS)
 def test_products_and_their_gradients_take_bfloat16_and_round_once(equation):
     function, *shapes = PRODUCTS[equation]
     step = pulled(function or (lambda a, b: bc.einsum(equation, a, b)))
@@ -125,7 +125,7 @@ TRANSFORMS = {
 }
 
 
-@pytest.mark.parametrize("name", TRANSFORMS)
+@every_third_by_default("name", TRANSFORMS)
 @pytest.mark.parametrize("around", [pytest.param("xla", marks=pytest.mark.full), "graph"])
 def test_transformations_inside_and_around_the_compiled_function(name, around):
     expected = values(run("graph", TRANSFORMS[name](square), Z))

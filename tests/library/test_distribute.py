@@ -81,6 +81,7 @@ def free_loopback_addresses(count):
         return [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]
 
 
+@pytest.mark.full
 def test_two_processes(on_one_device, tmp_path):
     cluster = {"worker": free_loopback_addresses(2)}
     with ExitStack() as stack:

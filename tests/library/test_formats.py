@@ -23,6 +23,8 @@ from bcomplex32.evidence.records import RequestError
 from bcomplex32.evidence.setup.arrays import read_data
 from bcomplex32.report.parameters import Parameters
 
+pytestmark = pytest.mark.any_version
+
 Z = np.array([[1 + 2j, 3 - 4j], [-5j, 8], [96 + 7j, -1 - 1j]])  # exact in every dtype
 CLASSES = {"float64": "double", "complex128": "double", "float32": "single", "complex64": "single"}
 

@@ -65,8 +65,9 @@ def test_long_real_transforms_have_two_derivatives(mode):
         check(cases[name], found)
 
 
-def test_every_length_up_to_270():
-    for n in range(1, 271):
+@pytest.mark.parametrize("first", [1, *(pytest.param(n, marks=pytest.mark.full) for n in (2, 3))])
+def test_every_length_up_to_270(first):
+    for n in range(first, 271, 3):
         z = normal((4, n))
         assert_rounded_once(bc.fft(z), np.fft.fft(values(z)))
 

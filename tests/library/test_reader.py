@@ -14,6 +14,8 @@ from bcomplex32._files.reader import DataError, read_arrays
 from bcomplex32.evidence.records import RequestError
 from bcomplex32.evidence.setup.arrays import read_data, read_signal_and_filter
 
+pytestmark = pytest.mark.any_version
+
 Z = np.array([[1 + 2j, 3 - 4j, -5j], [0.5, 96 + 7j, -1 - 1j]])  # exact in every dtype
 WOVEN = np.stack([Z.real, Z.imag], -1)
 BF16 = ml_dtypes.bfloat16

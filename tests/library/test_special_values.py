@@ -13,7 +13,7 @@ from bcomplex32.evidence.numerics.reference import (
 )
 from bcomplex32.evidence.numerics.samples import special_grid
 from bcomplex32.table import OPERATIONS, UNARY
-from modes import every_mode, in_mode, modes_in_turn, run, values
+from modes import every_mode, every_mode_but_by_default, in_mode, modes_in_turn, run, values
 
 INF, NAN = np.inf, np.nan
 
@@ -40,7 +40,7 @@ def assert_same(got, truth, label, either_sign=False):
     np.testing.assert_array_equal(np.signbit(got)[numbers], np.signbit(expected)[numbers], label)
 
 
-@every_mode
+@every_mode_but_by_default("eager", "xla")
 def test_grid_of_one_argument_operations(mode):
     grid = special_grid(2)
     (z,) = to_complex(grid)

@@ -144,13 +144,10 @@ def test_plain_papermill_gives_clean_outputs(tmp_path):
     ("parameter", "cause"),
     [
         ("devcie gpu", "unknown parameter 'devcie': did you mean 'device'?"),
-        pytest.param(
-            "tf_version 2.19",
-            f"tf_version=2.19, but this is TensorFlow {tensorflow_version()}",
-            marks=pytest.mark.full,
-        ),
+        ("tf_version 2.19", f"tf_version=2.19, but this is TensorFlow {tensorflow_version()}"),
     ],
 )
+@pytest.mark.full
 def test_plain_papermill_refuses(tmp_path, parameter, cause):
     status, notebook = plain_papermill(tmp_path, parameter)
     assert status != 0

@@ -191,6 +191,7 @@ def test_every_series_stands_out_in_dark_mode(report, page):
         assert (luminance + 0.05) / (0.008 + 0.05) > 4.5  # WCAG's contrast, on the dark page
 
 
+@pytest.mark.full
 def test_a_hidden_fallback_turns_the_report_red(cli, tmp_path, monkeypatch):
     (tmp_path / "startup.py").write_text(PLANT_FALLBACK)
     monkeypatch.setenv("PYTHONSTARTUP", str(tmp_path / "startup.py"))

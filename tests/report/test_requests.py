@@ -10,6 +10,8 @@ from bcomplex32.evidence.setup.environment import tensorflow_version
 from bcomplex32.report.parameters import Parameters
 from bcomplex32.report.site import kernel
 
+pytestmark = pytest.mark.any_version
+
 GOOD = np.full((2, 3), 1 + 2j, np.complex64)
 
 

@@ -21,6 +21,8 @@ from bcomplex32.report.site import kernel
 from bcomplex32.report.site.publish import MANIFEST
 from test_runner import contents, make_notebook, publish
 
+pytestmark = pytest.mark.any_version
+
 ROOT = Path(__file__).parents[2]
 REPORT = ROOT / "tests" / "compatibility" / "5ce362d" / "report"
 DISK_FULL = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -64,7 +66,6 @@ def test_a_check_that_the_machine_stops_has_not_failed(cli, monkeypatch, error, 
     assert (status, cause in record["error"], "Traceback" in stderr) == (2, True, False)
 
 
-@pytest.mark.any_version
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
