@@ -91,6 +91,13 @@ def test_a_lone_array_goes_to_parameters_of_two_names(data):
     assert result.checks["audit_gradients"].status == "passed"
 
 
+def test_a_default_never_stands_in_for_an_entry_that_cannot_be_read(tmp_path):
+    np.savez(tmp_path / "in.npz", x=X, mode="same", note="skipped")
+    with pytest.raises(RequestError, match="mode has dtype <U4"):
+        audit(reference=lambda x, mode="valid": x, data=tmp_path / "in.npz", skip=EAGER)
+    audit(reference=lambda x: x, data=tmp_path / "in.npz", skip=EAGER).require()
+
+
 def test_a_lone_array_goes_to_a_parameter_that_only_the_port_requires():
     audit(lambda x: x * 2, lambda x=None: x * 2, {"arr_0": X}, skip=EAGER).require()
 

@@ -77,3 +77,10 @@ def test_a_gpu_is_held_to_the_bound_alone(make_workload, monkeypatch, kind, over
     check = contract.check_accuracy(make_workload(), seed=0)
     assert check.status == status
     assert ("99.800% are correctly rounded" in check.summary) == (status == "passed")
+
+
+@needs_registry
+@pytest.mark.full
+def test_every_model_has_its_kernels():
+    check = check_kernels()
+    assert check.status == "passed" and set(programs.MODELS) <= set(check.details["host_nodes"])

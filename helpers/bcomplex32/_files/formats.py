@@ -26,15 +26,18 @@ _OTHERS = {
     "compressed, as by gzip": rb"\x1f\x8b\x08|BZh.1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf",
     "a tar archive, such as SigMF's": rb".{257}ustar",
 }
-# Samples could look like this by chance, so it counts only if no sample type is given.
-_TEXT = {"text, such as CSV or JSON": rb"(\xef\xbb\xbf)?[\t\r\n -~]{4}[^\x00-\x08\x0e-\x1f\x7f]*\Z"}
+# Samples could begin like these by chance, so they count only if no sample type is given.
+_DOUBTFUL = {
+    "pickled, and is never loaded": rb"\x80([\x02\x03][c\](}X\x8a]|[\x04\x05]\x95....\0\0\0\0)",
+    "text, such as CSV or JSON": rb"(\xef\xbb\xbf)?[\t\r\n -~]{4}[^\x00-\x08\x0e-\x1f\x7f]*\Z",
+}
 
 
 def open_file(path: Path, sample_type: str | None) -> AbstractContextManager[dict[str, Entry]]:
     """The file's arrays by name, for one `with` block."""
     if sample_type not in (None, *iq_format.SAMPLE_TYPES):
         raise DataError(f"sample_type must be one of {iq_format.SAMPLE_TYPES}, not {sample_type!r}")
-    kind = _format_of(path, may_be_text=not sample_type)
+    kind = _format_of(path, doubtful=not sample_type)
     if kind and kind not in _READ:
         raise DataError(f"it is {kind}; {FORMATS}")
     if sample_type and kind:
@@ -59,7 +62,7 @@ def open_file(path: Path, sample_type: str | None) -> AbstractContextManager[dic
     )
 
 
-def _format_of(path: Path, may_be_text: bool) -> str | None:
+def _format_of(path: Path, doubtful: bool) -> str | None:
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise DataError("it is a pipe or a device: copy its data to a file")
     with path.open("rb") as file:
@@ -73,7 +76,7 @@ def _format_of(path: Path, may_be_text: bool) -> str | None:
             file.seek(2**power)
             if file.read(8) == _HDF5:  # after a block of the user's own
                 return "HDF5"
-    return _matching(_TEXT, start) if may_be_text else None
+    return _matching(_DOUBTFUL, start) if doubtful else None
 
 
 def _matching(marks: dict[str, bytes], start: bytes) -> str | None:

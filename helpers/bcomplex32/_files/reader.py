@@ -32,12 +32,14 @@ def read_arrays(
     group: str | None = None,
     short_names: bool = False,
     scalars: bool = False,
+    optional: Sequence[str] = (),
 ) -> dict[str, np.ndarray]:
     """A file's arrays by name, with their values unchanged, in native byte order and C order.
 
     `choose` picks the names to read from those of the numeric arrays. A `.npy`
     or raw file offers its own stem. `short_names` offers `a/b/x` as `x` if that is unambiguous.
-    `scalars` gives a real MATLAB scalar the shape `()`. `bc.load` explains the other options.
+    `scalars` gives a real MATLAB scalar the shape `()`. An entry whose name is in `optional` is
+    refused if it holds no numbers, and not skipped. `bc.load` explains the other options.
     """
     if plane_keys not in (None, "join", "separate"):
         raise DataError(f"plane_keys must be join or separate, not {plane_keys!r}")
@@ -55,6 +57,8 @@ def read_arrays(
         if not (numeric or from_save):
             reasons = [f"{key} {entry.passed_over}" for key, entry in entries.items()]
             raise DataError("; ".join(["it holds no array of numbers", *reasons[:3]]))
+        for name in sorted(entries.keys() & optional):
+            _of_numbers(name, entries[name])
         names, known = choose(numeric), {*offered, *entries}
         keys = {name: _keys_of(name, offered) for name in names if name in known}
         headers = {key: _of_numbers(key, entries[key]) for parts in keys.values() for key in parts}

@@ -1,6 +1,7 @@
 """A notebook's first and last steps: take the parameters, give the answer, assert it."""
 
 import ast
+import gc
 import os
 import sys
 from dataclasses import dataclass, field, replace
@@ -70,6 +71,7 @@ def start(
 
     A notebook that reads `data` in its own way asks for no `spectra`.
     """
+    gc.freeze()  # or tracing has Python search TensorFlow's million objects again and again
     _quiet_tensorflow()
     _refuse_misspelt_parameters()
     parameters = Parameters.parse(device, tf_version, shape, seed, data)

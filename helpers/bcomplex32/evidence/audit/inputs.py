@@ -54,7 +54,7 @@ def inputs_for(
     if isinstance(data, Mapping):
         arrays = {name: _on_host(name, data[name]) for name in choose(list(data))}
     else:
-        arrays = read_data(data, choose, MAX_ELEMENTS)
+        arrays = read_data(data, choose, MAX_ELEMENTS, optional=named)
     if functions and not arrays:
         raise RequestError(f"no array of the data is named after a parameter, which are {named}")
     for name, array in arrays.items():

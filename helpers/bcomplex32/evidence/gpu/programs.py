@@ -82,14 +82,14 @@ def _differentiable(values: Any) -> list[tf.Tensor]:
     return [x for x in tf.nest.flatten(values) if x.dtype.is_floating or x.dtype.is_complex]
 
 
-def check_kernels() -> Check:
+def check_kernels(all_models: bool = True) -> Check:
     """Surveys the pair path and its `complex64` references, forward and backward."""
     title = "Every op of the pair path has a GPU kernel"
     if not tf.test.is_built_with_cuda():
         return Check("kernels", title, "not run", "This build of TensorFlow has no GPU kernels.")
     ours, references = {}, {}
     with building_for(H100), warnings_hidden():  # of casts in TensorFlow's own gradients
-        for name, function, twin, arguments in _programs():
+        for name, function, twin, arguments in _programs(all_models):
             ours[name] = survey(function, arguments)
             if twin:
                 references[name] = survey(twin, [*map(off_the_pair_path, arguments)])
@@ -111,14 +111,14 @@ def check_kernels() -> Check:
     return judge("kernels", title, faults, success, details, result)
 
 
-def _programs() -> Iterator[tuple[str, Any, Any, Sequence[Any]]]:
+def _programs(all_models: bool) -> Iterator[tuple[str, Any, Any, Sequence[Any]]]:
     """Each one's name, its step, its reference's step if it has one, and its arguments."""
     for name, task in TASKS.items():
         yield name, with_gradients(task.pair), with_gradients(task.complex64), task.operands(_SIZE)
     for name, function in (LINEAR | MOVES).items():
         yield name, with_gradients(function), None, TASKS["fft"].operands(_SIZE)
     yield "workload", pair_step, _oracle, tf.nest.flatten(TASKS["step"].operands(_SIZE))
-    for name, build in MODELS.items():
+    for name, build in [*MODELS.items()][: None if all_models else 1]:
         model = build()
         losses = bc.port(model.loss), model.loss
         ported, twin = (training_step(loss, model.trainable_variables) for loss in losses)

@@ -1,6 +1,6 @@
 """The accuracy of values and gradients on a live sample, ours beside the alternatives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict
 from typing import Any
 
@@ -84,7 +84,9 @@ def check_accuracy(workload: Workload, seed: int) -> Check:
     return judge("accuracy", title, faults, success, details, result)
 
 
-def gradient_errors(name: str, workload: Workload, seed: int) -> dict[str, np.ndarray]:
+def gradient_errors(
+    name: str, workload: Workload, seed: int, with_stock: bool
+) -> dict[str, np.ndarray]:
     """Errors in ulps of the larger true component, for the pair path and for stock `complex64`.
 
     Half of the operands are standard-normal, and half are random bit patterns.
@@ -110,10 +112,11 @@ def gradient_errors(name: str, workload: Workload, seed: int) -> dict[str, np.nd
     stock = gradients(through_complex64(complex64_twin(name)))
     with workload.device.scope():
         results = {"pair": compiled(gradients(operation.function))(incoming, *operands)}
-    with warnings_hidden():  # TensorFlow's own gradient of sign warns about a cast
-        with CPU.scope():  # as in `routes`
-            results["complex64, eager"] = stock(incoming, *operands)
-        results["complex64, XLA"] = compiled(stock)(incoming, *operands)
+    if with_stock:
+        with warnings_hidden():  # TensorFlow's own gradient of sign warns about a cast
+            with CPU.scope():  # as in `routes`
+                results["complex64, eager"] = stock(incoming, *operands)
+            results["complex64, XLA"] = compiled(stock)(incoming, *operands)
     errors = {}
     for label, pulled in results.items():
         pairs = zip(pulled, truths, strict=True)
@@ -122,8 +125,8 @@ def gradient_errors(name: str, workload: Workload, seed: int) -> dict[str, np.nd
     return errors
 
 
-def check_derivatives(workload: Workload, seed: int) -> Check:
-    """Judges the pair path alone. TensorFlow's own figures go into the details."""
+def check_derivatives(workload: Workload, seed: int, compared: Collection[str] = ()) -> Check:
+    """Judges the pair path alone. TensorFlow's figures for `compared` go into the details."""
     found = {}
     for name in DIFFERENTIABLE:
         found[name] = {
@@ -132,7 +135,7 @@ def check_derivatives(workload: Workload, seed: int) -> Check:
                 "over_one_ulp": int((ulps > 1).sum()),
                 "worst_ulps": ulps.max(),
             }
-            for label, ulps in gradient_errors(name, workload, seed).items()
+            for label, ulps in gradient_errors(name, workload, seed, name in compared).items()
         }
     worst = max(ways["pair"]["worst_ulps"] for ways in found.values())
     return judge(

@@ -34,7 +34,10 @@ def require_usable_shape(shape: tuple[int, ...], what: str, limit: int = MAX_ELE
 
 
 def read_data(
-    data: str | os.PathLike[str], choose: Callable[[list[str]], Sequence[str]], limit: int
+    data: str | os.PathLike[str],
+    choose: Callable[[list[str]], Sequence[str]],
+    limit: int,
+    optional: Sequence[str] = (),
 ) -> dict[str, np.ndarray]:
     """The chosen arrays of the file, or a refusal that shows how to set the option it needs."""
     text = os.fspath(data)
@@ -47,7 +50,9 @@ def read_data(
 
     try:
         path, options = Path(file).expanduser(), _options(settings, limit)
-        return read_arrays(path, choose_and_note, short_names=True, scalars=True, **options)
+        return read_arrays(
+            path, choose_and_note, short_names=True, scalars=True, optional=optional, **options
+        )
     except OSError as error:
         reason = f"cannot be read: {error.strerror or error}"
     except (DataError, RequestError) as error:
