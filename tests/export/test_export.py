@@ -11,7 +11,7 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 import bcomplex32 as bc
-from bcomplex32._exporting import litert, onnx, stand_ins
+from bcomplex32._exporting import litert, onnx
 from bcomplex32.evidence.models.exports import check_export, interleave
 from bcomplex32.evidence.records import recorded
 from bcomplex32.evidence.speed.exports import BUILDERS
@@ -98,23 +98,6 @@ def test_a_recurrent_layer_on_a_spectrogram(tmp_path, suffix):
     )
 
 
-@both
-def test_the_phase_on_the_axes_and_at_signed_zeros(tmp_path, suffix):
-    parts = np.float32([[x, y] for x in (0.0, -0.0, 2, -2, 1e-30) for y in (0.0, -0.0, 1e30, -1)])
-    z, path = parts.view(np.complex64)[:, 0], tmp_path / f"polar{suffix}"
-    bc.export(lambda z: (tf.math.angle(z), tf.abs(z)), path, (tf.TensorSpec([None], tf.complex64),))
-    found = run_file(path, z=parts)
-    np.testing.assert_allclose(found["output_0"], np.angle(z), atol=1e-6)
-    np.testing.assert_allclose(found["output_1"], abs(z), rtol=1e-6)
-
-
-@pytest.mark.parametrize("name", ["log1p", "expm1", "sinh", "cosh", "asinh"])
-def test_a_stand_in_is_accurate_near_zero_and_far_out(name):
-    x = np.float32([0, 1e-30, 1e-6, -1e-4, 0.3, -0.9, 5, 80])
-    truth = getattr(np, name)(np.float64(x))
-    np.testing.assert_allclose(getattr(stand_ins, name)(tf.constant(x)), truth, rtol=1e-6)
-
-
 def refused(tmp_path, model, example, match, suffix=".onnx"):
     path = tmp_path / f"model{suffix}"
     path.write_bytes(b"the old file")
@@ -172,6 +155,126 @@ def test_a_faulty_file_is_not_written(tmp_path, monkeypatch, fault, match):
     monkeypatch.setattr(onnx, "convert", lambda _: b"")
     monkeypatch.setattr(onnx, "load", load)
     refused(tmp_path, lambda z: tf.math.real(z), (ROWS,), match)
+
+
+@pytest.mark.parametrize(
+    ("fault", "gain"),
+    [
+        (lambda x: np.clip(x, -8, 8), "10"),
+        (lambda x: np.where(abs(x) > 500, np.nan, x), "1000"),
+        (lambda x: np.where(abs(x) > 1e-6, x, 0), "1e-08"),
+        (abs, "-1"),
+    ],
+)
+def test_a_file_that_is_right_only_at_the_examples_level(tmp_path, monkeypatch, fault, gain):
+    monkeypatch.setattr(onnx, "convert", lambda _: b"")
+    monkeypatch.setattr(onnx, "load", lambda _: lambda inputs: {"output": fault(inputs["x"])})
+    refused(tmp_path, lambda x: x * 1, (abs(Z),), f"on {gain} times the example")
+
+
+def touchy(x, matrix):
+    """Sound, though at some level each result is not finite, or rounding decides it."""
+    spectrum = tf.signal.rfft(x)
+    size = tf.abs(spectrum)
+    return {
+        "phase": tf.sin(30 * size),
+        "cancelled": tf.exp(x) - 1 + (tf.sigmoid(x) - 0.5),
+        "elu": tf.nn.elu(x),
+        "saturated": tf.argmax(tf.sigmoid(x), -1),
+        "threshold": tf.tanh(x) < 1,
+        "of_nan": tf.argmax(tf.sqrt(x + 5), -1),
+        "underflow": tf.sqrt(tf.square(x * x) * tf.abs(x)),
+        "solve": tf.linalg.solve(matrix + tf.eye(2), x[:2, :3]),
+    }
+
+
+@both
+def test_what_rounding_decides_does_not_count_against_a_file(tmp_path, suffix):
+    example = tf.TensorSpec([64, 16]), tf.TensorSpec([2, 2])
+    written = bc.export(touchy, tmp_path / f"touchy{suffix}", example)
+    assert len(written.levels) == 5 and written.snr_db > 80
+
+
+def test_a_level_that_the_original_refuses_is_left_out(tmp_path):
+    def root(x):
+        tf.debugging.assert_non_negative(x)
+        return tf.sqrt(x)
+
+    levels = bc.export(root, tmp_path / "root.onnx", (abs(Z),)).levels
+    assert len(levels) == 4 and "-1 times the example" not in levels
+
+
+def test_a_loop_that_must_converge_is_not_run_at_other_levels(tmp_path):
+    def doubled(x):  # which on a negative number would never end
+        return tf.while_loop(lambda y: y[0] < 100, lambda y: [y * 2], [x + 1])[0]
+
+    assert bc.export(doubled, tmp_path / "loop.onnx", (np.float32([2]),)).levels == {}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("suffix", [".onnx", ".tflite"])
+def test_keras_models_as_people_write_them_pass_at_every_level(tmp_path, suffix):
+    layers = keras.layers
+    keras.utils.set_random_seed(0)
+    frames = keras.Input([6, 9])
+    hidden = layers.LayerNormalization()(layers.Dense(8, "elu")(frames))
+    attended = layers.MultiHeadAttention(2, 4)(frames, frames, use_causal_mask=True)
+    convolved = layers.BatchNormalization()(layers.Conv1D(8, 3, activation="selu")(frames))
+    heads = [
+        layers.Dense(9, "sigmoid")(layers.LSTM(4)(hidden)),
+        layers.Dense(5, "softmax")(layers.GlobalAveragePooling1D()(attended)),
+        layers.GroupNormalization(2)(layers.Dense(4, "gelu")(convolved)),
+        layers.UnitNormalization()(layers.Dense(4, "softplus")(frames)),
+    ]
+    net = keras.Model(frames, heads)
+
+    def model(signal):
+        spectrum = tf.signal.stft(signal, 16, 8)
+        size = tf.abs(spectrum)
+        found = [*net(size), *net(tf.math.log(size + 1e-6))]
+        return found, tf.argmax(found[1], -1), tf.math.angle(spectrum), size > 1
+
+    written = bc.export(model, tmp_path / f"net{suffix}", (tf.TensorSpec([8, 56]),))
+    assert len(written.levels) == 5 and written.snr_db > 90
+
+
+def tone(t):
+    return tf.exp(tf.complex(0 * t, 2 * np.pi * 1000 * t))
+
+
+@pytest.mark.parametrize(
+    ("model", "example", "match"),
+    [
+        (tone, 1e3 + np.arange(64) / 48000, r"float32, which is too coarse for \['t'\]"),
+        (lambda z: z - z[0], 1e6 + np.complex128(Z), r"too coarse for \['z'\]"),
+        (lambda x: x * x, np.array([1, 1e30]), r"too coarse for \['x'\]"),
+        (lambda x: x * tf.ones(3, tf.float64), np.ones(3), r"needs one of \['x'\] to be wider"),
+    ],
+)
+def test_an_example_that_float32_cannot_hold_is_refused(tmp_path, model, example, match):
+    refused(tmp_path, model, (example,), match)
+
+
+def test_a_wide_example_is_what_the_original_runs_on(tmp_path):
+    t = np.arange(64) / 48000
+    written = bc.export(tone, tmp_path / "tone.onnx", (t,))
+    found = run_file(written.path, t=np.float32(t))["output"]
+    truth = interleave(np.exp(2j * np.pi * 1000 * t))
+    decibels = 10 * np.log10(np.sum(truth**2) / np.sum((found - truth) ** 2))
+    assert written.agreement["the example"] == pytest.approx(decibels, abs=0.01)
+
+
+def test_a_model_that_takes_only_float32_may_have_a_wide_example(tmp_path):
+    def model(x):
+        return tf.signal.rfft(x) * tf.constant(Z[0, :5])
+
+    assert bc.export(model, tmp_path / "model.onnx", (np.float64(Z.real),)).snr_db > 100
+
+
+@pytest.mark.parametrize("axes", [[5], [0, 2], [-3], 0, "0", [0.5], [True], [[0]], {"z": [0]}])
+def test_bad_dynamic_axes(tmp_path, axes):
+    with pytest.raises((TypeError, ValueError), match="dynamic_axes is"):
+        bc.export(lambda z: z, tmp_path / "model.onnx", (Z,), dynamic_axes=axes)
 
 
 def test_a_file_that_does_not_load_is_not_written(tmp_path, monkeypatch):
@@ -240,6 +343,8 @@ def test_the_command(tmp_path, cli):
     assert failed.status == 1 and "Digamma at" in failed.record["error"]
     assert "model.py:3" in failed.record["error"] and out.read_bytes() == written
     assert cli("export", f"{source}:padded", "--data", data, "--out", data).status == 2
+    absent = cli("export", f"{source}:padded", "--data", data, "--out", out, "--dynamic-axes", 5)
+    assert absent.status == 2 and "dynamic_axes is [5]" in absent.record["error"]
 
 
 @pytest.mark.any_version

@@ -4,13 +4,17 @@
 """
 
 import re
+import subprocess
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
+from bcomplex32._exporting import litert
 from bcomplex32._exporting.export import TARGETS
 from bcomplex32._porting.rules.known_ops import RULE_OF
 from bcomplex32._porting.tracing.program import read
@@ -66,6 +70,7 @@ def essentials(z, long):
     }
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("suffix", TARGETS)
 def test_what_must_export(tmp_path, suffix):
     example = tf.TensorSpec([None, 3, 3], tf.complex64), tf.TensorSpec([None, 320], tf.complex64)
@@ -75,6 +80,7 @@ def test_what_must_export(tmp_path, suffix):
 
 
 @pytest.mark.full
+@pytest.mark.usefixtures("converter_in_this_process")
 @pytest.mark.parametrize(
     ("suffix", "names"),
     [pytest.param(s, names, id=f"{s}-{names[0]}") for s in TARGETS for names in groups(s)],
@@ -83,8 +89,25 @@ def test_the_rules_run_in_the_runtime(tmp_path, suffix, names):
     assert bc.export(together(names), tmp_path / f"rules{suffix}", (A, B)).snr_db > 95
 
 
+@pytest.fixture
+def converter_in_this_process(monkeypatch):
+    """Saves importing TensorFlow for each case. None of these crashes LiteRT's converter."""
+
+    def run(command, **_):
+        *_, script, folder = command
+        monkeypatch.setattr(sys, "argv", ["-c", folder])
+        try:
+            exec(script, {})
+        except Exception as error:
+            return subprocess.CompletedProcess(command, 1, "", str(error))
+        return subprocess.CompletedProcess(command, 0)
+
+    monkeypatch.setattr(litert, "subprocess", SimpleNamespace(run=run))
+
+
 @pytest.mark.full
 @pytest.mark.any_version
+@pytest.mark.usefixtures("converter_in_this_process")
 @pytest.mark.parametrize(
     ("suffix", "name"), [(suffix, name) for suffix in TARGETS for name in sorted(REFUSED[suffix])]
 )
@@ -105,11 +128,11 @@ def test_the_docs_list_every_rule_that_no_exported_case_holds():
         return {name.split()[0]} | {step.op.type for step in read(graph)[0].all_steps()}
 
     held = {name: ops_of(name) for name in CASES}
-    onnx, litert = (set(RULE_OF).difference(*map(held.get, exported(s))) for s in TARGETS)
+    onnx, lite = (set(RULE_OF).difference(*map(held.get, exported(s))) for s in TARGETS)
     page = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| (Either|ONNX|LiteRT) \| (`.+`) \|$", page, re.M)
     assert {target: re.findall(r"\w+", row) for target, row in rows} == {
-        "Either": sorted(onnx & litert),
-        "ONNX": sorted(onnx - litert),
-        "LiteRT": sorted(litert - onnx),
+        "Either": sorted(onnx & lite),
+        "ONNX": sorted(onnx - lite),
+        "LiteRT": sorted(lite - onnx),
     }

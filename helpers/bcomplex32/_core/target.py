@@ -18,6 +18,7 @@ class Target:
     tensor_float_32: bool = True  # TensorFlow's setting
     xla: bool = False
     saved: bool = False  # a SavedModel is being written, which may later run on any device
+    exported: bool = False  # for another runtime, which cannot read bits and may run in float16
 
     @staticmethod
     def current() -> "Target":

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +15,11 @@ from .._core.target import Target, building_for
 from .._files.replace import replacing
 from .._porting.port import original_of, port
 from .._porting.rules.node import source_of
-from .._porting.tracing.program import read
-from . import litert, onnx
-from .errors import ExportError, MissingOp
-from .frozen import frozen
+from . import ExportError, MissingOp, litert, onnx
+from .formulas import for_floats
+from .frozen import frozen, ops_of
 from .loops import MAX_STEPS
-from .self_check import agreement, trials_for
+from .self_check import agreement, at_other_levels, trials_for
 from .signature import Signature
 
 TARGETS = {".onnx": onnx, ".tflite": litert}
@@ -29,7 +29,7 @@ Shapes = dict[str, tuple[int | None, ...]]
 
 @dataclass(frozen=True)
 class Exported:
-    """A written file. `agreement` has its signal-to-noise ratio in dB for each trial."""
+    """A written file. `agreement` and `levels` have its signal-to-noise ratio in dB by trial."""
 
     path: Path
     runtime: str
@@ -37,10 +37,11 @@ class Exported:
     inputs: Shapes
     outputs: Shapes
     agreement: dict[str, float]
+    levels: dict[str, float]  # on the example made louder, quieter and negated
 
     @property
     def snr_db(self) -> float:
-        """That of the worst trial."""
+        """The worst figure in `agreement`."""
         return min(self.agreement.values())
 
     def __str__(self) -> str:
@@ -62,7 +63,8 @@ def export(
 
     The file takes and returns float32. A complex value has a last axis of 2, for its real and its
     imaginary part. Before the file is written, its runtime must run it and agree with the original:
-    on the example, on a second size of each dynamic axis, and on silence.
+    on the example as it is, louder, quieter and negated, on a second size of each dynamic axis,
+    and on silence.
 
     >>> import tensorflow as tf, bcomplex32 as bc
     >>> def spectrum(signal):
@@ -93,28 +95,29 @@ def export(
     if not tf.executing_eagerly():
         raise RuntimeError("bc.export runs the model, so it cannot be called inside a tf.function")
     signature = Signature(original_of(fn), example, dynamic_axes)
-    specs = [x.in_file for x in signature.inputs]
     try:
-        with building_for(Target(tensor_float_32=False)), tf.device("/CPU:0"):
-            ported = tf.function(port(signature.call), autograph=False).get_concrete_function(
-                *specs
-            )
-            plain = frozen(ported, specs, target.STAND_INS)
+        with building_for(Target(tensor_float_32=False, exported=True)), tf.device("/CPU:0"):
+            ported = _ported(signature)
+            # A stand-in may use an op that needs one too, and so may the rule of a kept op.
+            last = target.STAND_INS | for_floats(target.FORMULAS)
+            plain = frozen(frozen(ported, target.STAND_INS), last)
             trials = trials_for(signature)
             content = _converted(plain, target)
-        measured = agreement(_loaded(content, target), trials, target.RUNTIME)
+        run = _loaded(content, target)
+        measured = agreement(run, trials, target.RUNTIME)
+        levels = at_other_levels(run, trials[0], signature, ported, target.RUNTIME)
     except ExportError as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise ExportError(f"bc.export did not write {path}: {cause}.") from error.__cause__
     with replacing(path) as file:
         file.write(content)
-    inputs = {spec.name: tuple(spec.shape) for spec in specs}
+    inputs = {spec.name: tuple(spec.shape) for spec in ported.input_signature}
     outputs = {
         name: tuple(x.shape.as_list())
-        for name, x in ported.structured_outputs.items()
+        for name, x in ported.get_concrete_function().structured_outputs.items()
         if x.shape.rank is not None
     }
-    return Exported(path, target.RUNTIME, len(content), inputs, outputs, measured)
+    return Exported(path, target.RUNTIME, len(content), inputs, outputs, measured, levels)
 
 
 def target_of(path: Path) -> ModuleType:
@@ -140,11 +143,26 @@ def require(target: ModuleType) -> None:
             ) from None
 
 
+def _ported(signature: Signature) -> Any:
+    specs = [x.in_file for x in signature.inputs]
+    function = tf.function(lambda *x: port(signature.call)(*x), specs, autograph=False)
+    try:
+        function.get_concrete_function()
+    except (TypeError, ValueError) as error:
+        if not (signature.wide and re.search("float64|complex128", str(error))):
+            raise
+        raise ExportError(
+            f"the file takes float32, and the model needs one of {signature.wide} to be wider. "
+            "Have the model take float32 or complex64"
+        ) from error
+    return function
+
+
 def _converted(function: Any, target: ModuleType) -> bytes:
+    ops = ops_of(function)  # traced here, so that a converter does not take a refusal for its own
     try:
         return target.convert(function)
     except MissingOp as missing:
-        ops = [step.op for step in read(function.get_concrete_function().graph)[0].all_steps()]
         alike = [op for op in ops if op.type == missing.args[0]]
         op = max(alike, key=_is_double, default=None)
         what = (

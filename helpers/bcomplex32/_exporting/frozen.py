@@ -1,7 +1,7 @@
 """Builds a ported graph again, with constants for its weights and stand-ins for missing ops."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from .._porting.rules.node import Node
 from .._porting.rules.planes import Complex, Value
 from .._porting.rules.walk import Walk, on_planes
 from .._porting.tracing.program import read
-from .errors import ExportError
+from . import ExportError
 
 # A variable's value stands in the place of its handle. A file asserts and prints nothing.
 _WITHOUT_STATE: dict[str, Rule] = {
@@ -29,15 +29,15 @@ _WITHOUT_STATE: dict[str, Rule] = {
 }
 
 
-def frozen(function: Any, specs: Sequence[tf.TensorSpec], stand_ins: Mapping[str, Rule]) -> Any:
-    """A `tf.function` like the concrete `function`, with no state and no complex op."""
-    # A stand-in may use an op that needs one too, and so may the rule of an op that was kept.
-    for _ in range(2):
-        plain = tf.function(
-            functools.partial(_rebuilt, function, stand_ins), specs, autograph=False
-        )
-        function = plain.get_concrete_function()
-    return plain
+def frozen(function: Any, stand_ins: Mapping[str, Rule]) -> Any:
+    """A `tf.function` like `function`, with no state and no complex op."""
+    rebuilt = functools.partial(_rebuilt, function.get_concrete_function(), stand_ins)
+    return tf.function(rebuilt, function.input_signature, autograph=False)
+
+
+def ops_of(function: Any) -> list[tf.Operation]:
+    """With those of its calls, branches and loops."""
+    return [step.op for step in read(function.get_concrete_function().graph, True)[0].all_steps()]
 
 
 def _rebuilt(function: Any, stand_ins: Mapping[str, Rule], *inputs: tf.Tensor) -> Any:

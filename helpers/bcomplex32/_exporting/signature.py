@@ -1,7 +1,7 @@
 """The file's inputs and outputs: their names, and a last axis of 2 for complex values."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import keras
@@ -16,10 +16,11 @@ Arrays = dict[str, np.ndarray]
 
 
 class Input(NamedTuple):
-    """`spec` is what the model takes. `values` is None if the example gave only that."""
+    """`spec` is what the model is traced with. `values` is None if the example gave no array."""
 
     spec: tf.TensorSpec
     values: np.ndarray | None
+    dtype: tf.DType  # the example's, if that is wider than the spec's
 
     @property
     def in_file(self) -> tf.TensorSpec:
@@ -36,44 +37,57 @@ class Signature:
                 f"bc.export: example must be a tuple of arguments, not a {type(example).__name__}: "
                 "write (x,) for one argument"
             )
+        axes = np.asarray([*dynamic_axes] if isinstance(dynamic_axes, Set) else dynamic_axes)
+        if axes.ndim != 1 or (axes.size and axes.dtype.kind not in "iu"):
+            raise TypeError(f"bc.export: dynamic_axes is a list such as [0], not {dynamic_axes!r}")
         self.fn = fn
         self.outline, self.leaves = internals.flatten_until(is_named_pair, example)
-        named = zip(_parameter_names(fn, len(example)), example, strict=True)
-        names = [name for both in named for name in _leaf_names(*both)]
-        self.inputs = [
-            _input(name, leaf, dynamic_axes)
-            for name, leaf in zip(names, self.leaves, strict=True)
-            if _is_input(leaf)
-        ]
+        arguments = list(zip(_parameter_names(fn, len(example)), example, strict=True))
+        self.names = [name for both in arguments for name, _ in _leaves(*both, order=sorted)]
+        arrays = [(name, x) for both in arguments for name, x in _leaves(*both) if _is_input(x)]
+        self.inputs = [_input(name, x, dynamic_axes) for name, x in arrays]
+        self.wide = [x.spec.name for x in self.inputs if x.dtype != x.spec.dtype]
         if not self.inputs:
             raise ValueError("bc.export: example holds no array, Pair or tf.TensorSpec")
         if len({x.spec.name for x in self.inputs}) < len(self.inputs):
-            raise ValueError(f"bc.export: two inputs would share one of the names {names}")
+            raise ValueError(f"bc.export: two inputs would share one of the names {self.names}")
+        rank = max(x.spec.shape.rank for x in self.inputs)
+        if not all(-rank <= axis < rank for axis in axes):
+            raise ValueError(f"bc.export: dynamic_axes is {axes}, but the highest rank is {rank}")
 
     def call(self, *tensors: tf.Tensor) -> dict[str, tf.Tensor]:
-        given = (
-            tf.complex(*tf.unstack(tensor, axis=-1)) if x.spec.dtype.is_complex else tensor
-            for tensor, x in zip(tensors, self.inputs, strict=True)
-        )
-        leaves = [next(given) if _is_input(leaf) else leaf for leaf in self.leaves]
+        given = {
+            x.spec.name: tf.complex(*tf.unstack(t, axis=-1)) if x.spec.dtype.is_complex else t
+            for t, x in zip(tensors, self.inputs, strict=True)
+        }
+        return {name: _in_file(name, value) for name, value in self.results(given).items()}
+
+    def results(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The model's own results, by their names in the file."""
+        named = zip(self.names, self.leaves, strict=True)
+        leaves = [given[name] if _is_input(leaf) else leaf for name, leaf in named]
         result = self.fn(*tf.nest.pack_sequence_as(self.outline, leaves))
-        names = _leaf_names("" if isinstance(result, Mapping) else "output", result)
-        taken, outputs = {x.spec.name for x in self.inputs}, {}
-        for name, value in zip(
-            names, internals.flatten_until(is_named_pair, result)[1], strict=True
-        ):
-            while name in taken or name in outputs:
+        outputs = {}
+        for name, value in _leaves("" if isinstance(result, Mapping) else "output", result):
+            while name in given or name in outputs:
                 name += "_out"
             if value is not None:
-                outputs[name] = _in_file(name, value)
+                outputs[name] = value
         if not outputs:
             raise ValueError("bc.export: the model returns nothing")
         return outputs
 
 
+def places_of(function: Any) -> dict[str, int]:
+    """By name, for the inputs and then the outputs of a `tf.function` of `Signature.call`."""
+    names = [spec.name for spec in function.input_signature]
+    names += function.get_concrete_function().structured_outputs
+    return {name: place for place, name in enumerate(names)}
+
+
 def interleave(values: Any) -> np.ndarray:
     """An array as the file takes and returns it."""
-    array = np.array(values, order="C")
+    array = np.array(as_pair(values).numpy() if is_named_pair(values) else values, order="C")
     return np.stack([array.real, array.imag], -1) if np.iscomplexobj(array) else array
 
 
@@ -83,19 +97,19 @@ def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
         bound = signature.bind(*range(count)).arguments
     except TypeError as error:
         raise TypeError(f"bc.export: the example does not fit {signature}: {error}") from None
-    return [name for both in bound.items() for name in _leaf_names(*both)]
+    return [name for both in bound.items() for name, _ in _leaves(*both)]
 
 
-def _leaf_names(name: str, value: Any) -> Iterator[str]:
-    """In the order of `tf.nest.flatten`."""
+def _leaves(name: str, value: Any, order: Callable[..., Any] = list) -> Iterator[tuple[str, Any]]:
+    """With their names. `order` takes a dict's keys, and `sorted` is that of `tf.nest.flatten`."""
     if is_named_pair(value) or not tf.nest.is_nested(value):
-        yield name
+        yield name, value
     elif isinstance(value, Mapping):
-        for key in sorted(value):
-            yield from _leaf_names(f"{name}_{key}" if name else str(key), value[key])
+        for key in order(value):
+            yield from _leaves(f"{name}_{key}" if name else str(key), value[key], order)
     else:
         for key, item in zip(getattr(value, "_fields", range(len(value))), value, strict=True):
-            yield from _leaf_names(f"{name}_{key}", item)
+            yield from _leaves(f"{name}_{key}", item, order)
 
 
 def _is_input(leaf: Any) -> bool:
@@ -110,10 +124,11 @@ def _input(name: str, leaf: Any, dynamic_axes: Sequence[int]) -> Input:
     if shape.rank is None:
         raise ValueError(f"bc.export: {name} has no rank: give its shape, with None for any length")
     lengths = [None if {i, i - shape.rank} & {*dynamic_axes} else n for i, n in enumerate(shape)]
-    values = None if isinstance(leaf, tf.TensorSpec) else np.asarray(leaf, dtype.as_numpy_dtype)
+    wider = max(dtype, tf.as_dtype(leaf.dtype), key=lambda x: x.size)
+    values = None if isinstance(leaf, tf.TensorSpec) else np.asarray(leaf, wider.as_numpy_dtype)
     if values is not None and values.dtype.kind in "fc" and not values.any():
         values = None  # zeros stand for a shape, and would check nothing
-    return Input(tf.TensorSpec(lengths, dtype, name), values)
+    return Input(tf.TensorSpec(lengths, dtype, name), values, wider)
 
 
 def _file_dtype(name: str, dtype: tf.DType) -> tf.DType:

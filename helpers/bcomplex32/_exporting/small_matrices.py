@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from .._linear.linear import sizes
 from .._porting.rules.node import Node
-from .errors import ExportError
+from . import ExportError
 
 MAX_ROWS = 32  # a complex matrix has become a real one of twice its size
 

@@ -1,9 +1,8 @@
-"""Real ops that a converter lacks or gets wrong, written with ops that it has.
+"""Real ops that both converters lack or get wrong, written with ops that they have.
 
 An exported file has no gradient, so these need only give the right values.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,52 +11,34 @@ import tensorflow as tf
 
 from .._core import internals
 from .._linear.linear import sizes
-from .._porting.rules.elementary import sign_of
+from .._linear.real_products import as_matmul
+from .._linear.subscripts import Labels, labels_in
 from .._porting.rules.known_ops import Rule
 from .._porting.rules.node import Node
 from . import loops, small_matrices
-from .einsum import einsum
-
-_TINY = float(np.finfo(np.float32).tiny)
 
 
-def of_values(function: Callable[..., tf.Tensor]) -> Rule:
-    return lambda _, *inputs: function(*inputs)
+def _einsum(node: Node, *operands: tf.Tensor) -> Any:
+    """As a matrix product. LiteRT's converter fails on one that sums nothing."""
+    labels = labels_in(node["equation"].decode(), *(x.shape for x in operands))
+    if len(operands) == 1 or not labels or any(len(set(own)) < len(own) for own in labels):
+        return node.copy(*operands)
+    *given, result = labels
+    (a, left), (b, right) = (
+        _summed(x, own, [*result, *other])
+        for x, own, other in zip(operands, given, given[::-1], strict=True)
+    )
+    if a.shape.is_fully_defined() and not b.shape.is_fully_defined():
+        a, left, b, right = b, right, a, left  # that converter crashes on dynamic columns
+    return as_matmul([left, right, result], a, b)
 
 
-def log1p(x: tf.Tensor) -> tf.Tensor:
-    """The logarithm of the rounded sum, less what the rounding added."""
-    finite = tf.minimum(x, 1e30)
-    total = tf.maximum(1 + finite, _TINY)  # which also keeps Grappler from cancelling the ones
-    return tf.math.log(1 + x) - ((total - 1) - finite) / total
+def _summed(x: tf.Tensor, own: Labels, needed: Labels) -> tuple[tf.Tensor, Labels]:
+    axes = [axis for axis, label in enumerate(own) if label not in needed]
+    return tf.reduce_sum(x, axes) if axes else x, [label for label in own if label in needed]
 
 
-def expm1(x: tf.Tensor) -> tf.Tensor:
-    return tf.tanh(x * 0.5) * (tf.exp(x) + 1)
-
-
-def cosh(x: tf.Tensor) -> tf.Tensor:
-    return (tf.exp(x) + tf.exp(-x)) * 0.5
-
-
-def sinh(x: tf.Tensor) -> tf.Tensor:
-    return tf.tanh(x) * cosh(x)
-
-
-def asinh(x: tf.Tensor) -> tf.Tensor:
-    """`log(a + sqrt(a*a + 1))` for a = |x|, in a form that neither cancels nor overflows."""
-    size = tf.abs(x)
-    inverse = 1 / size
-    return sign_of(x) * log1p(size + size / (inverse + tf.sqrt(inverse * inverse + 1)))
-
-
-def atan2(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
-    """With the signs of zeros, which tf2onnx's own form ignores."""
-    side, acute = sign_of(x), tf.atan(tf.abs(y) / tf.maximum(tf.abs(x), _TINY))
-    return sign_of(y) * ((1 - side) * (math.pi / 2) + side * acute)
-
-
-def _select(node: Node, condition: tf.Tensor, a: tf.Tensor, b: tf.Tensor) -> Any:
+def select(node: Node, condition: tf.Tensor, a: tf.Tensor, b: tf.Tensor) -> Any:
     """`bc.port` selects between a value and itself only to steer a gradient."""
     if a is b and condition.shape.is_compatible_with(a.shape):
         return a
@@ -116,7 +97,6 @@ def _roll(node: Node, x: tf.Tensor, shifts: tf.Tensor, axes: tf.Tensor) -> Any:
     return x
 
 
-# What both targets need.
 SHARED: dict[str, Rule] = {
     **dict.fromkeys(
         ["Identity", "StopGradient", "EnsureShape", "PreventGradient", "Snapshot"],
@@ -125,15 +105,13 @@ SHARED: dict[str, Rule] = {
     "PlaceholderWithDefault": lambda _, x: x,
     "IdentityN": lambda _, *inputs: list(inputs),
     "Reshape": _reshape,
-    "SelectV2": _select,
+    "SelectV2": select,
     "BroadcastArgs": _broadcast_shapes,
-    "Log1p": of_values(log1p),
-    "Expm1": of_values(expm1),
     **dict.fromkeys(["While", "StatelessWhile"], loops.loop),
     "TensorListGetItem": loops.item,
     "TensorListStack": loops.stack,
-    "Rank": of_values(tf.rank),
-    "Einsum": einsum,
+    "Rank": lambda _, x: tf.rank(x),
+    "Einsum": _einsum,
     "Roll": _roll,
     "MatrixBandPart": _band,
     "MatrixDiagPartV3": _on_main_diagonal(_diagonal, 1),

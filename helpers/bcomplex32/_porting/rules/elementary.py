@@ -8,6 +8,7 @@ whose gradient needs no second division.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
@@ -18,26 +19,33 @@ from . import zeros
 from .planes import swap, unmoved
 from .trigonometry import atan2, cos_sin
 
+Scale = Callable[[tf.Tensor], tf.Tensor]
 
-def _scales(z: Complex) -> tuple[tf.Tensor, tf.Tensor]:
-    """A constant power of two that brings z's larger plane to between 2 and 4, and its inverse.
+
+def _scales(z: Complex) -> tuple[Scale, tf.Tensor]:
+    """What divides a plane by a constant near the size of z's larger plane, and that constant.
 
     Without it `x*x + y*y` would overflow from 2**64 on, and vanish below 2**-63.
     """
     x, y = map(tf.stop_gradient, z.tensors())
-    info = np.finfo(x.dtype.as_numpy_dtype)
+    info, larger = np.finfo(x.dtype.as_numpy_dtype), tf.maximum(tf.abs(x), tf.abs(y))
+    if Target.current().exported:  # float16 has no room for a floor, or for a small z's inverse
+        up = tf.maximum(tf.minimum(larger, info.max), 1 - tf.math.ceil(larger))  # 1 at the origin
+        return lambda plane: plane / up, up
     limit = 2.0 ** (info.maxexp - info.nmant - 3)
-    larger = tf.minimum(tf.maximum(tf.maximum(tf.abs(x), tf.abs(y)), 1 / limit), limit)
+    larger = tf.minimum(tf.maximum(larger, 1 / limit), limit)
     if Target.current().xla:  # which would store a quotient, and take up to a quarter longer
         integers = tf.as_dtype(f"uint{info.bits}")
         mask = tf.constant(2**info.nexp - 1 << info.nmant, integers)
         exponent = tf.bitcast(larger, integers) & mask
-        return tf.bitcast(exponent ^ mask, x.dtype), tf.bitcast(exponent, x.dtype) * 0.5
-    # Exported files cannot read bits. Adding over half a unit in the last place adds a whole one,
-    # which is a power of two (Rump). It is subtracted, or Grappler would factor out `larger`.
-    lifted = larger * 2.0**info.nmant
-    power = (lifted - larger * -0.625) - lifted
-    return 2.0 / power, power * 0.5
+        down, power = tf.bitcast(exponent ^ mask, x.dtype), tf.bitcast(exponent, x.dtype)
+    else:
+        # Adding over half a unit in the last place adds a whole one, which is a power of two
+        # (Rump). It is subtracted, or Grappler would factor out `larger`.
+        lifted = larger * 2.0**info.nmant
+        power = (lifted - larger * -0.625) - lifted
+        down = 2.0 / power
+    return lambda plane: plane * down, power * 0.5
 
 
 def _held(condition: tf.Tensor, plane: tf.Tensor) -> tf.Tensor:
@@ -60,13 +68,13 @@ def _scaled_sine(sine: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
 
 def abs(z: Complex) -> tf.Tensor:
     down, up = _scales(z)
-    square = abs2(zeros.skipping(z) * down)
+    square = abs2(zeros.skipping(z).map(down))
     origin = tf.equal(square, 0.0)
     return _held(origin, tf.sqrt(_held(origin, square))) * up
 
 
 def sign(z: Complex) -> Complex:
-    unit = z * _scales(z)[0]
+    unit = z.map(_scales(z)[0])
     square = abs2(unit)
     origin = tf.equal(square, 0.0)
     return where(origin, 0.0, unit * tf.math.rsqrt(tf.where(origin, tf.ones_like(square), square)))
@@ -74,21 +82,31 @@ def sign(z: Complex) -> Complex:
 
 def angle(z: Complex) -> tf.Tensor:
     origin = z.at_origin()
-    x, y = (_held(origin, plane) for plane in (z * _scales(z)[0]).tensors())
+    x, y = (_held(origin, plane) for plane in z.map(_scales(z)[0]).tensors())
     return _held(origin, atan2(y, x))
 
 
 def inverse(z: Complex) -> Complex:
-    """`conj(z) / |z|**2`. Only an infinity is clipped, so that its inverse is 0."""
     if zeros.vanishes(z.y):
         return zeros.conj(Complex(tf.math.reciprocal(z.x), z.y))
+    large, down = _scaled_inverse(z)
+    return large.map(down)
+
+
+def _scaled_inverse(z: Complex) -> tuple[Complex, Scale]:
+    """`conj(z) / |z|**2` before its last step. Only an infinity is clipped, so that it gives 0."""
+    if zeros.vanishes(z.y):
+        return zeros.conj(Complex(sign_of(z.x), z.y)), lambda plane: plane / tf.abs(z.x)
     down = _scales(z)[0]
-    unit = (z * down).map(lambda plane: tf.clip_by_value(plane, -(2.0**60), 2.0**60))
-    return unit.conj() * tf.math.reciprocal(abs2(unit)) * down
+    unit = z.map(lambda plane: tf.clip_by_value(down(plane), -(2.0**60), 2.0**60))
+    return unit.conj() * tf.math.reciprocal(abs2(unit)), down
 
 
 def divide(a: Complex, b: Complex) -> Complex:
-    return zeros.multiply(a, inverse(b))
+    if not Target.current().exported:
+        return zeros.multiply(a, inverse(b))
+    large, down = _scaled_inverse(b)  # in float16 the inverse overflows before the quotient does
+    return zeros.multiply(a, large).map(down)
 
 
 def reciprocal(z: Complex) -> Complex:

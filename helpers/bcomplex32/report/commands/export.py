@@ -10,7 +10,7 @@ from typing import Any
 
 import bcomplex32 as bc
 
-from ..._exporting.errors import ExportError
+from ..._exporting import ExportError
 from ..._exporting.export import target_of
 from ..._porting.port import original_of
 from ..._porting.rules.node import PortError
