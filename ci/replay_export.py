@@ -11,7 +11,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -20,15 +19,15 @@ import bcomplex32 as bc
 from bcomplex32._core.internals import portable_stablehlo
 from bcomplex32._core.target import CPU, H100, building_for
 from bcomplex32._elementwise.apply import SHORTCUT_MIN_ELEMENTS
+from bcomplex32.evidence.benchmark.operations import TASKS, Task
 from bcomplex32.evidence.gpu.programs import CHAINS, LINEAR
-from bcomplex32.evidence.models import MODELS, Model
-from bcomplex32.evidence.models.model import rounded, training_step
+from bcomplex32.evidence.models import EVERYDAY, MODELS, build
+from bcomplex32.evidence.models.base import rounded, training_step
 from bcomplex32.evidence.modes import compiled
 from bcomplex32.evidence.numerics.accuracy import to_pairs
 from bcomplex32.evidence.numerics.contract import PER_COMPONENT
 from bcomplex32.evidence.numerics.samples import random_bits, special_grid
 from bcomplex32.evidence.numerics.twins import off_the_pair_path
-from bcomplex32.evidence.speed.tasks import TASKS, Task
 
 FORMAT_VERSION = 2
 TEST_SIZE = 2**14
@@ -37,7 +36,7 @@ IN_BFLOAT16 = ("matmul", "matrix_einsum", "ported_matmul")
 # Their products may use TensorFloat-32, which holds bfloat16 operands exactly.
 EXACT_OPERANDS = ("vdot", "einsum")
 # Their originals have real products or convolutions, which use it too.
-REAL_PRODUCTS = ("neural_operator", "speech_mask", "reconstruction")
+REAL_PRODUCTS = tuple(EVERYDAY)
 # Also exported as they are traced with no GPU, to show what the compiler then does to them.
 UNGUARDED = ("two_products", "two_ports", "fft")
 # A model's activations are many times its input, so its batch is this much smaller.
@@ -118,34 +117,31 @@ def task_entry(bundle: Bundle, task: Task, timing_size: int) -> dict[str, Any]:
     return entry
 
 
-def model_entry(bundle: Bundle, model: Model, timing_size: int) -> dict[str, Any]:
-    """The training step of `bc.port` of the model's loss, and of the loss itself."""
-    ported, twin = (
-        training_step(loss, model.trainable_variables) for loss in (bc.port(model.loss), model.loss)
-    )
-    pairs, plain = rounded(model.examples(2))
-    count = max(1, timing_size // MODEL_GROWTH // plain[0][0].shape.num_elements())
-    large = tf.nest.map_structure(lambda x: tf.zeros([count, *x.shape[1:]], x.dtype), pairs)
+def model_entry(bundle: Bundle, name: str, timing_size: int) -> dict[str, Any]:
+    """The loss and gradients of the model's port: checked tiny, and timed at full size."""
+    tiny, model = build(name, tiny=True), build(name)
     # Its real products can match a CPU's only with all their bits.
     tf.config.experimental.enable_tensor_float_32_execution(False)
     with building_for(replace(H100, tensor_float_32=False)):
-        case = bundle.case(ported, pairs)
+        step = training_step(bc.port(tiny.objective), tiny.trainable_variables)
+        case = bundle.case(step, rounded(tiny.examples(2))[0])
     tf.config.experimental.enable_tensor_float_32_execution(True)
-    timing = {"pair": bundle.program(ported, large)}
-    with mock.patch.object(tf.linalg, "solve", hermitian_solve):
-        timing["complex64"] = bundle.program(twin, list(map(off_the_pair_path, large)))
-    return {"measure": "largest of each", "pair": case, "timing": timing}
-
-
-def hermitian_solve(matrix: tf.Tensor, rhs: tf.Tensor) -> tf.Tensor:
-    """XLA has no complex `tf.linalg.solve`. The equaliser's matrix allows this one in its place."""
-    return tf.linalg.cholesky_solve(tf.linalg.cholesky(matrix), rhs)
+    entry = {"measure": "largest of each", "pair": case}
+    if name == "operator_3d":  # complex64 has no gradient to set beside it
+        return entry
+    count = max(1, timing_size // MODEL_GROWTH // model.examples(1)[0].size)
+    losses = {"pair": bc.port(model.objective), "complex64": model.objective}
+    timing = {
+        way: bundle.program(training_step(loss, model.trainable_variables), batch)
+        for (way, loss), batch in zip(losses.items(), rounded(model.examples(count)), strict=True)
+    }
+    return entry | {"timing": timing}
 
 
 def entry_for(bundle: Bundle, name: str, timing_size: int) -> dict[str, Any]:
     print(name, file=sys.stderr)
     if name in MODELS:
-        entry = model_entry(bundle, MODELS[name](), timing_size)
+        entry = model_entry(bundle, name, timing_size)
     elif name in LINEAR:
         case = bundle.case(LINEAR[name], TASKS["fft"].operands(TEST_SIZE))
         entry = {"measure": "largest", "pair": case}

@@ -5,11 +5,11 @@ import subprocess
 import sys
 
 import pytest
+from bcomplex32.evidence.speed import benchmark, memory, timing
+from bcomplex32.evidence.speed.tasks import TASKS
 
 import bcomplex32 as bc
 from bcomplex32.evidence.records import recorded
-from bcomplex32.evidence.speed import benchmark, memory, timing
-from bcomplex32.evidence.speed.tasks import TASKS
 from bcomplex32.table import OPERATIONS
 
 

@@ -5,14 +5,14 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32._core.target import H100, building_for
+from bcomplex32.evidence.benchmark.operations import TASKS, measure_operation
+from bcomplex32.evidence.benchmark.results import check_same_work
 from bcomplex32.evidence.gpu import programs
 from bcomplex32.evidence.gpu.programs import check_kernels
 from bcomplex32.evidence.numerics import accuracy, contract
 from bcomplex32.evidence.numerics.accuracy import Tally
 from bcomplex32.evidence.setup.devices import Device
 from bcomplex32.evidence.setup.registry import survey
-from bcomplex32.evidence.speed import benchmark
-from bcomplex32.evidence.speed.tasks import TASKS
 
 needs_registry = pytest.mark.skipif(
     not tf.test.is_built_with_cuda(), reason="not run: this build has no GPU kernels"
@@ -26,7 +26,7 @@ def test_a_missing_kernel_fails_the_check_even_in_a_branch(monkeypatch):
         return tf.cond(z.real[0, 0] > 0, lambda: tf.stack([words]), lambda: words[None])
 
     monkeypatch.setattr(programs, "TASKS", {n: TASKS[n] for n in ("fft", "step")})
-    monkeypatch.setattr(programs, "MODELS", {})
+    monkeypatch.setattr(programs, "SAMPLE", ())
     monkeypatch.setattr(
         programs, "oracle_step", lambda x, *_: tf.math.log(tf.cast(x, tf.complex64))
     )
@@ -50,9 +50,9 @@ def test_only_full_size_nodes_in_host_memory_are_counted():
 @needs_registry
 def test_a_twin_with_no_gpu_kernel_is_timed_on_the_cpu_and_labelled():
     with building_for(H100):
-        rows = [benchmark.measure(name, 96, seconds=0) for name in ("conj", "sqrt")]
+        rows = [measure_operation(name, 96, seconds=0) for name in ("conj", "sqrt")]
     assert [row["moved_to_cpu"] for row in rows] == [[], ["complex64_eager"]]
-    check = benchmark.check_same_work(rows)
+    check = check_same_work(rows)
     assert check.status == "passed" and check.summary.endswith("ran on the CPU in sqrt.")
 
 

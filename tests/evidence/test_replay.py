@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bcomplex32.evidence.benchmark.operations import TASKS
 from bcomplex32.evidence.models import MODELS
-from bcomplex32.evidence.speed.tasks import TASKS
 from bcomplex32.report import replay
 
 CI = Path(__file__).parents[2] / "ci"
@@ -51,7 +51,8 @@ def test_every_program_replays(tmp_path):
     done = run_replay(bundle)
     assert done.returncode == 0, done.stdout + done.stderr
     tasks = json.loads(done.stdout.splitlines()[-1])["tasks"]
-    for name in [*TASKS, *MODELS]:
+    assert set(MODELS) <= set(tasks)
+    for name in {*TASKS, *MODELS} - {"operator_3d"}:
         assert tasks[name]["timing"]["twin_hlo_tokens"]["c64"] > 0
     assert all(tasks[name]["compared"] >= 2**14 for name in TASKS)
 

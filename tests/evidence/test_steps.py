@@ -4,14 +4,14 @@ import sys
 
 import pytest
 import tensorflow as tf
-
 from bcomplex32.evidence.models.chains import CHAINS
 from bcomplex32.evidence.models.nets import NETS
+from bcomplex32.evidence.speed import capacity, gains, steps
+from bcomplex32.evidence.speed.step_tasks import KINDS, net_task, step_task
+
 from bcomplex32.evidence.numerics.distance import decibels
 from bcomplex32.evidence.records import RequestError, recorded
 from bcomplex32.evidence.setup.registry import survey
-from bcomplex32.evidence.speed import capacity, gains, steps
-from bcomplex32.evidence.speed.step_tasks import KINDS, net_task, step_task
 
 pytestmark = pytest.mark.any_version
 

@@ -13,8 +13,6 @@ from ai_edge_litert.interpreter import Interpreter
 import bcomplex32 as bc
 from bcomplex32._exporting import litert, onnx
 from bcomplex32.evidence.models.exports import check_export, interleave
-from bcomplex32.evidence.records import recorded
-from bcomplex32.evidence.speed.exports import BUILDERS
 
 RNG = np.random.default_rng(0)
 Z = (RNG.normal(size=(5, 8)) + 1j * RNG.normal(size=(5, 8))).astype(np.complex64)
@@ -345,8 +343,3 @@ def test_the_command(tmp_path, cli):
     assert cli("export", f"{source}:padded", "--data", data, "--out", data).status == 2
     absent = cli("export", f"{source}:padded", "--data", data, "--out", out, "--dynamic-axes", 5)
     assert absent.status == 2 and "dynamic_axes is [5]" in absent.record["error"]
-
-
-@pytest.mark.any_version
-def test_the_recorded_benchmark_has_every_model():
-    assert list(recorded("exports")["models"]) == list(BUILDERS)

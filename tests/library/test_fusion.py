@@ -11,7 +11,7 @@ import bcomplex32 as bc
 from bcomplex32._core.internals import xla_buffers
 from bcomplex32._core.precision import narrow_in_integers
 from bcomplex32._core.target import CPU, building_for
-from bcomplex32.evidence.speed.step_tasks import step_task
+from bcomplex32.evidence.benchmark.operations import CHAINS
 from modes import in_mode, run, values
 
 SPECTRA = {
@@ -54,10 +54,10 @@ def test_stored_gradients_of_any_length(length):
 
 
 def test_a_ported_chain_stores_no_more_than_the_terms_of_its_loss():
-    task = step_task("polynomial", 2**16)
-    batch = task.batches()["port"]
+    task = CHAINS["polynomial"]
+    batch = task.operands(2**16)
     with tf.device("CPU:0"), building_for(CPU):
-        _, temporary = xla_buffers(in_mode("xla", task.step("port"), *batch), *batch)
+        _, temporary = xla_buffers(in_mode("xla", task.pair, *batch), *batch)
     assert temporary < 1.5 * 4 * 2**16
 
 

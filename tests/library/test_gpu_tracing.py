@@ -12,9 +12,9 @@ import bcomplex32 as bc
 from bcomplex32._core import internals
 from bcomplex32._core.precision import narrow, widen
 from bcomplex32._core.target import CPU, H100, Target, building_for
+from bcomplex32.evidence.benchmark.operations import TASKS
 from bcomplex32.evidence.gpu.programs import LINEAR, with_gradients
 from bcomplex32.evidence.scans import graph_nodes
-from bcomplex32.evidence.speed.tasks import TASKS
 from modes import bits, in_mode, run, values
 
 (SQUARE,) = TASKS["fft"].operands(64)

@@ -11,9 +11,8 @@ from ..evidence.audit import Audit
 from ..evidence.audit.comparisons import MODES
 from ..evidence.audit.fallbacks import NO_SOURCE
 from ..evidence.audit.user_code import EXAMPLES
+from ..evidence.benchmark.measuring import MODE_NAMES, milliseconds
 from ..evidence.numerics.distance import CLEAN_DB, COUNTS, snr_of
-from ..evidence.speed.steps import MODE_NAMES
-from ..evidence.speed.timing import milliseconds
 from . import plots, show
 
 _KINDS = {"graphdef": "GraphDef", "hlo": "HLO"}

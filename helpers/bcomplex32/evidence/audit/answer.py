@@ -4,10 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from ..benchmark.measuring import MODE_NAMES, change, milliseconds
 from ..numerics.distance import CLEAN_DB, snr_of
 from ..records import Check, Status
-from ..speed.steps import MODE_NAMES, change
-from ..speed.timing import milliseconds
 from .accuracy import judged
 from .cost import MIN_PEAK, SETTINGS
 

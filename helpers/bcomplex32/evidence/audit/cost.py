@@ -7,16 +7,15 @@ from dataclasses import replace
 from typing import Any
 
 from ..._core.convert import to_complex64
+from ..._core.internals import xla_buffers
 from ..._porting.rules.known_ops import GROUPS
 from ...pair import Pair
+from ..benchmark.measuring import MODE_NAMES, Row, Trial, fastest, peak_bytes, timed
 from ..modes import bytes_of
 from ..numerics.distance import distance, snr_of
 from ..records import Check, judge
 from ..scans import graph_nodes
 from ..setup.environment import processor
-from ..speed.memory import peak_bytes
-from ..speed.steps import MODE_NAMES, Step, fastest, time_steps
-from ..speed.timing import Row
 from .preparation import elements_of
 from .side import Side, on_host
 
@@ -72,7 +71,7 @@ def _measure_step(sides: Sides, small: Sides, modes: list[str], trials: Trials) 
         steps += _steps(name, side, port_modes)
     steps += _steps("reference", reference, modes)
 
-    found, everyone = time_steps(steps, _SECONDS), {"port": port, "reference": reference} | others
+    found, everyone = timed(steps, _SECONDS), {"port": port, "reference": reference} | others
     best = {who: run for who in everyone if (run := fastest(found, who))}
     if "port" not in best or "reference" not in best:
         return {}
@@ -97,7 +96,7 @@ def _measure_step(sides: Sides, small: Sides, modes: list[str], trials: Trials) 
     }
 
 
-def _memory(best: Row, steps: list[Step], sides: Sides) -> tuple[str, dict[str, int]]:
+def _memory(best: Row, steps: list[Trial], sides: Sides) -> tuple[str, dict[str, int]]:
     """The measure, and everyone's bytes by it. There are none if it would say little."""
     if all(run["buffer_bytes"] for run in best.values()):
         return "XLA's buffers", {who: run["buffer_bytes"] for who, run in best.items()}
@@ -126,12 +125,15 @@ def _with_complex_weights(reference: Side) -> Side:
     return replace(reference, weights=weights)
 
 
-def _steps(who: str, side: Side, modes: list[str]) -> list[Step]:
+def _steps(who: str, side: Side, modes: list[str]) -> list[Trial]:
     """The step in each of the modes that can run it."""
     steps, batch = [], (side.arguments, side.weights)
     for mode in modes:
         with contextlib.suppress(Exception):  # `check_modes` says why
-            steps.append(Step(who, mode, side.traced(mode), batch))
+            steps.append(Trial(who, mode, side.traced(mode), batch))
+    compiled = [xla_buffers(step.function, *batch)[0] for step in steps if step.mode == "xla"]
+    for step in steps:
+        step.figures["buffer_bytes"] = compiled[0] if compiled else None
     return steps
 
 

@@ -8,8 +8,9 @@ import tensorflow as tf
 import bcomplex32 as bc
 
 from ..._core.target import H100, building_for
-from ..models import MODELS
-from ..models.model import rounded, training_step
+from ..benchmark.operations import TASKS, Task
+from ..models import SAMPLE, build
+from ..models.base import rounded, training_step
 from ..multiply.agreement import oracle_step
 from ..multiply.placement import multiply_twice
 from ..numerics.twins import off_the_pair_path
@@ -17,7 +18,6 @@ from ..quiet import warnings_hidden
 from ..records import Check, judge
 from ..setup.registry import survey
 from ..setup.workload import pair_step
-from ..speed.tasks import TASKS, Task
 
 _SIZE = 256  # of the operands: larger than any shape or index that a graph computes
 
@@ -118,9 +118,9 @@ def _programs(all_models: bool) -> Iterator[tuple[str, Any, Any, Sequence[Any]]]
     for name, function in (LINEAR | MOVES).items():
         yield name, with_gradients(function), None, TASKS["fft"].operands(_SIZE)
     yield "workload", pair_step, _oracle, tf.nest.flatten(TASKS["step"].operands(_SIZE))
-    for name, build in [*MODELS.items()][: None if all_models else 1]:
-        model = build()
-        losses = bc.port(model.loss), model.loss
+    for name in SAMPLE if all_models else SAMPLE[:1]:
+        model = build(name, tiny=True)
+        losses = bc.port(model.objective), model.objective
         ported, twin = (training_step(loss, model.trainable_variables) for loss in losses)
         yield name, ported, twin, rounded(model.examples(2))[0]
 

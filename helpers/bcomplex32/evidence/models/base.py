@@ -1,11 +1,14 @@
 """What the models have in common: a size, seeded data, a loss and a training step."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import keras
 import numpy as np
 import tensorflow as tf
+
+import bcomplex32 as bc
 
 Batch = tuple[np.ndarray, np.ndarray]  # inputs and targets
 
@@ -46,9 +49,8 @@ class ComplexWeight(keras.Layer):
 
     def __init__(self, *shape: int, scale: float) -> None:
         super().__init__(dtype="float32")
-        self.parts = [
-            self.add_weight(shape, keras.initializers.RandomNormal(0, scale)) for _ in "xy"
-        ]
+        start = functools.partial(keras.initializers.RandomNormal, 0, scale)
+        self.parts = [self.add_weight(shape, start(), autocast=False) for _ in "xy"]
         self.built = True
 
     @property
@@ -63,6 +65,12 @@ def parts_of(z: tf.Tensor) -> tf.Tensor:
 def complex_noise(rng: np.random.Generator, *shape: int) -> np.ndarray:
     """Circular Gaussian noise of unit power."""
     return rng.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0] / 2**0.5
+
+
+def rounded(examples: Sequence[np.ndarray]) -> tuple[list[Any], list[tf.Tensor]]:
+    """The same values for a port and for its original: complex ones as Pairs and as `complex64`."""
+    pairs = [bc.as_pair(x) if np.iscomplexobj(x) else tf.constant(x) for x in examples]
+    return pairs, [bc.to_complex64(x) if isinstance(x, bc.Pair) else x for x in pairs]
 
 
 def training_step(

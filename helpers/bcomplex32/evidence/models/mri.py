@@ -93,14 +93,14 @@ class Cascade(keras.Layer):
 
 
 class Reconstruction(Model):
-    """Five cascades make an image of `size` pixels a side from part of its k-space."""
+    """Four cascades make an image of `size` pixels a side from part of its k-space."""
 
     title, sizes, batch = "Unrolled MRI net", (16, 64), 8
 
     def __init__(self, size: int) -> None:
         super().__init__(size)
         self.scanner = Scanner(size)
-        self.blocks = [Cascade(self.scanner) for _ in range(5)]
+        self.blocks = [Cascade(self.scanner) for _ in range(4)]
 
     def call(self, k_space: tf.Tensor) -> tf.Tensor:
         return tf.abs(self.through_blocks(self.scanner.back_project(k_space), k_space))

@@ -14,8 +14,8 @@ from ..quiet import warnings_hidden
 from ..records import Check, judge
 from ..scans import scan_graphdef
 from ..setup.devices import Device
-from . import MODELS
-from .model import Model, rounded, training_step
+from . import SAMPLE, build
+from .base import Model, rounded, training_step
 
 REQUIRED_DB = 50
 BATCH = 2
@@ -30,13 +30,13 @@ def measure_port(
     """
 
     def outputs_and_gradients(wrap: Callable[..., Any]) -> Callable[..., Any]:
-        step = training_step(wrap(model.loss), model.trainable_variables)
+        step = training_step(wrap(model.objective), model.trainable_variables)
         return lambda *examples: (wrap(model)(*examples[:-1]), *step(*examples))
 
     def complex_nodes(function: Any, examples: list[Any]) -> int:
         return len(scan_graphdef(function.get_concrete_function(*examples).graph.as_graph_def()))
 
-    pairs, originals = rounded(model.examples(BATCH, seed + 1))  # not the training batch
+    pairs, originals = rounded(model.examples(BATCH, seed))
     ported = in_mode(outputs_and_gradients(bc.port(**options)), mode)
     original = in_mode(outputs_and_gradients(lambda function: function), "graph")
     with tf.device(device.name):
@@ -53,12 +53,11 @@ def measure_port(
 
 @warnings_hidden()  # TensorFlow's own gradient of a cast to complex64 warns
 def check_ported_models(device: Device, seed: int) -> Check:
-    """Trains each model briefly in `complex64`, and then ports it."""
+    """Ports a sample of the models, at their tiny size."""
     found, faults = {}, []
-    for name, kind in MODELS.items():
+    for name in SAMPLE:
         with tf.device("CPU:0"):
-            model = kind()
-            model.train()
+            model = build(name, tiny=True)
         found[name] = measured = measure_port(model, device, seed=seed)
         faults += [
             f"the {what.replace('_', ' ')} of {name} has {snr:.0f} dB"

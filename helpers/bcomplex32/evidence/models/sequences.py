@@ -103,14 +103,14 @@ class StateSpaceBlock(keras.Layer):
 
 
 class StateSpace(Model):
-    """Six diagonal state-space layers learn to delay a signal of `size` steps."""
+    """Four diagonal state-space layers learn to delay a signal of `size` steps."""
 
     title, sizes, batch = "State-space model", (32, 1024), 8
 
     def __init__(self, size: int) -> None:
         super().__init__(size)
         self.lift, self.project = layers.Dense(32), layers.Dense(4, dtype="float32")
-        self.blocks = [StateSpaceBlock(32) for _ in range(6)]
+        self.blocks = [StateSpaceBlock(32) for _ in range(4)]
 
     def call(self, signal: tf.Tensor) -> tf.Tensor:
         return self.project(self.through_blocks(self.lift(signal)))

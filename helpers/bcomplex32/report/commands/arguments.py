@@ -57,14 +57,20 @@ def build_parser() -> argparse.ArgumentParser:
     benchmark.add_argument(
         "--only",
         metavar="models,exp",
-        help="only these tasks, or: chains, models, products, nets, stacks, capacity, operations",
+        help="only these tasks, or: models, chains, operations, exports",
+    )
+    benchmark.add_argument(
+        "--settings", metavar="port,recompute", help="train the models only so, and in complex64"
     )
     benchmark.add_argument(
         "--sizes",
         metavar="96,65536",
-        help="in elements (default: 96 to 2^24); training steps take the largest",
+        help="in elements (default: 96 to 2^22); training steps take the largest",
     )
     benchmark.add_argument("--out", type=Path, metavar="FILE", help="also write the record here")
+    benchmark.add_argument(
+        "--update", action="store_true", help="keep the other tasks of the record in --out"
+    )
 
     export = add(
         "export", "write a function as an ONNX or LiteRT file (runs the Python file given)"

@@ -1,146 +1,113 @@
-"""`bcomplex32 benchmark`: whole training steps, what memory they need, and single operations."""
+"""`bcomplex32 benchmark`: measures the chosen tasks, and writes or renews one record."""
 
 import argparse
-import contextlib
 import datetime
+import json
 import multiprocessing
-import os
-import platform
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from importlib import metadata
+from functools import partial
+from pathlib import Path
 from typing import Any
-from unittest import mock
+
+import tensorflow as tf
 
 from ..._files.replace import replacing
+from ...evidence.benchmark.exports import EXPORTED, measure_export
+from ...evidence.benchmark.measuring import Row, count_allocations
+from ...evidence.benchmark.operations import CHAINS, TASKS, checked_size, measure_operation
+from ...evidence.benchmark.results import PARTS, check_same_work
+from ...evidence.benchmark.training import FULL_SIZE, SETTINGS, measure_model
+from ...evidence.models import MODELS
 from ...evidence.records import RequestError, stamped, to_json, verdict
 from ...evidence.setup.devices import select_device
 from ...evidence.setup.environment import processor
-from ...evidence.speed import benchmark, capacity, gains
-from ...evidence.speed.memory import has_memory_pool
-from ...evidence.speed.step_tasks import CONTENDERS, KINDS
-from ...evidence.speed.tasks import TASKS
-from ...evidence.speed.timing import Row
+from ..figures import progress
 from ..parameters import Parameters
 
-SIZES = (96, 2**16, 2**20, 2**22, 2**24)
-# glibc maps each buffer of 32 MiB or more afresh, and the kernel then faults its pages in. That
-# flatters the smaller type. These settings, read when a process starts, make it reuse memory.
-ALLOCATORS = {
-    "default": {},
-    "reusing": {
-        "MALLOC_MMAP_MAX_": "0",
-        "MALLOC_TRIM_THRESHOLD_": str(2**40),
-        "MALLOC_ARENA_MAX": "1",
-    },
-}
-_LARGE = 2**20  # from here on, memory is worth measuring
+FORMAT = 2
+SIZES = (96, 2**16, FULL_SIZE)
+EXPORTS = {f"export_{name}": name for name in EXPORTED}
+GROUPS = {"models": [*MODELS], "chains": [*CHAINS], "operations": [*TASKS], "exports": [*EXPORTS]}
 
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
-    parameters = Parameters.parse(device=options.device)
-    if options.out and (options.out.is_dir() or not options.out.parent.is_dir()):
-        raise RequestError(f"--out must name a file in a folder that exists, not {options.out}")
-    record = run_benchmark(parameters.device, options.only, options.sizes)
-    if options.out:
-        with replacing(options.out) as file:
+    device, out = Parameters.parse(device=options.device).device, options.out
+    if out and (out.is_dir() or not out.parent.is_dir()):
+        raise RequestError(f"--out must name a file in a folder that exists, not {out}")
+    chosen = (
+        _chosen("--only", options.only, [*GROUPS, *MODELS, *CHAINS, *TASKS, *EXPORTS]) or GROUPS
+    )
+    tasks = dict.fromkeys(task for name in chosen for task in GROUPS.get(name, [name]))
+    settings = _chosen("--settings", options.settings, [*SETTINGS]) or [*SETTINGS]
+    sizes = SIZES if options.sizes is None else sorted(map(checked_size, options.sizes.split(",")))
+    machine = {"device": select_device(device).label, "processor": processor()}
+    machine["tensorflow"] = tf.__version__
+    earlier = _earlier_rows(out, machine) if options.update else []
+
+    jobs = [partial(measure_model, name, sizes[-1], settings) for name in MODELS if name in tasks]
+    jobs += [partial(measure_operation, name, sizes[-1], 1) for name in CHAINS if name in tasks]
+    for name in filter(tasks.__contains__, TASKS):
+        # Square tasks stop growing, so several sizes may give one shape.
+        distinct = {TASKS[name].shape(size): size for size in sizes}
+        jobs += [partial(measure_operation, name, size) for size in distinct.values()]
+    exports = [partial(measure_export, EXPORTS[name]) for name in EXPORTS if name in tasks]
+    new = [*_in_fresh_process(jobs, device), *_in_fresh_process(exports, "cpu", threads=1)]
+
+    renewed = {(row["kind"], row["task"]) for row in new}
+    rows = [row for row in earlier if (row["kind"], row["task"]) not in renewed] + new
+    rows.sort(key=lambda row: [*MODELS, *CHAINS, *TASKS].index(row["task"]))
+    parts = {key: [row for row in rows if row["kind"] == kind] for kind, (key, *_) in PARTS.items()}
+    checks = [check_same_work(part) for part in parts.values() if part]
+    record = stamped(
+        verdict(check.status for check in checks),
+        format=FORMAT,
+        summary=" ".join(f"{check.title}: {check.status}. {check.summary}" for check in checks),
+        run=machine | {"date": datetime.date.today().isoformat()},
+        **parts,
+    )
+    if out:
+        with replacing(out) as file:
             file.write(f"{to_json(record)}\n".encode())
     return record
 
 
-def run_benchmark(device: str, only: str | None, sizes: str | None) -> dict[str, Any]:
-    """The record of a whole benchmark. It passes if the timed programs do the same work."""
-    chosen = _chosen_tasks(only)
-    names = [name for name in chosen if name in TASKS]
-    counts = SIZES if sizes is None else sorted(map(benchmark.checked_size, sizes.split(",")))
-    used = select_device(device).label
-    step_rows = list(_measure_steps([n for n in chosen if n in KINDS], max(counts), device))
-    memory = _measure_capacity(max(counts)) if "capacity" in chosen else {}
-    runs = {}
-    for allocator, settings in ALLOCATORS.items():
-        reusing = bool(settings)
-        if reusing and (platform.libc_ver()[0] != "glibc" or "GPU" in used):
-            continue
-        plan = _plan(names, [n for n in counts if n >= _LARGE or not reusing])
-        runs[allocator] = list(_measure_operations(plan, device, allocator))
-    checks = [gains.check_steps(step_rows)] if step_rows else []
-    if memory:
-        checks.append(capacity.check_batches(memory["batches"]))
-    if names:
-        checks.append(benchmark.check_same_work(row for rows in runs.values() for row in rows))
-    return stamped(
-        verdict(check.status for check in checks),
-        summary=" ".join(check.summary for check in checks),
-        run={
-            "date": datetime.date.today().isoformat(),
-            "device": used,
-            "processor": processor(),
-            "memory_pool": has_memory_pool(),
-            **{name: metadata.version(name) for name in ("tensorflow", "numpy", "ml_dtypes")},
-        },
-        allocators=runs,
-        gains=gains.gains_of(step_rows),
-        steps=step_rows,
-        capacity=memory,
+def _chosen(flag: str, text: str | None, known: list[str]) -> list[str]:
+    names = text.split(",") if text else []
+    if unknown := [name for name in names if name not in known]:
+        raise RequestError(f"{flag} has no {unknown[0]!r}: choose from {', '.join(known)}")
+    return names
+
+
+def _earlier_rows(path: Path | None, machine: Row) -> list[Row]:
+    """The rows of a record that this machine wrote."""
+    try:
+        record = json.loads(path.read_bytes()) if path else {}
+        if record["format"] == FORMAT and machine.items() <= record["run"].items():
+            return [row for key, *_ in PARTS.values() for row in record[key]]
+    except (OSError, ValueError, KeyError, TypeError):
+        pass
+    raise RequestError(
+        f"--update needs --out to name a record of format {FORMAT} from this processor, device and "
+        "TensorFlow: leave it out to write a new one"
     )
 
 
-def _chosen_tasks(only: str | None) -> list[str]:
-    groups = {f"{kind}s": [n for n in KINDS if KINDS[n] == kind] for kind in KINDS.values()}
-    groups |= {"capacity": ["capacity"], "operations": list(TASKS)}
-    known = [*groups, *KINDS, *TASKS]
-    names = only.split(",") if only else list(groups)
-    if unknown := [name for name in names if name not in known]:
-        raise RequestError(f"--only has no task {unknown[0]!r}: choose from {', '.join(known)}")
-    return list(dict.fromkeys(task for name in names for task in groups.get(name, [name])))
-
-
-def _measure_steps(names: list[str], size: int, device: str) -> Iterator[Row]:
-    for name in names:
-        with _fresh_process(device, "reusing") as call:
-            row = call(gains.measure_step, name, size)
-        found = {label: gains.compare(row, label) for label in CONTENDERS if label != "complex64"}
-        speeds = ", ".join(f"{label} {each.speed:.2f}" for label, each in found.items() if each)
-        print(f"{name}, times as fast as complex64: {speeds}", file=sys.stderr)
-        yield row
-
-
-def _measure_capacity(size: int) -> dict[str, list[Row]]:
-    rows: dict[str, list[Row]] = {}
-    for key, row in capacity.measure(size):
-        print(f"{key}: {to_json(row)}", file=sys.stderr)
-        rows.setdefault(key, []).append(row)
-    return rows
-
-
-def _plan(names: list[str], sizes: Sequence[int]) -> list[tuple[str, int]]:
-    """Square tasks stop growing, so several sizes may give one shape."""
-    return list({(n, TASKS[n].shape(size)): (n, size) for size in sizes for n in names}.values())
-
-
-def _measure_operations(plan: list[tuple[str, int]], device: str, allocator: str) -> Iterator[Row]:
-    with _fresh_process(device, allocator) as call:
-        for name, size in plan:
-            row = call(benchmark.measure, name, size, allocator == "default" and size >= _LARGE)
-            ratios = [benchmark.speed_up(row, label) for label in ("pair_xla", "pair_eager")]
-            print(
-                f"{name} at {row['elements']:,}, {allocator} allocator: speed-up "
-                f"{ratios[0]:.2f} compiled, {ratios[1]:.2f} eager",
-                file=sys.stderr,
-            )
-            yield row
-
-
-@contextlib.contextmanager
-def _fresh_process(device: str, allocator: str) -> Iterator[Callable[..., Row]]:
-    """Calls functions in a new process, which is the only way to set the allocator."""
-    settings = ALLOCATORS[allocator] | {"TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+def _in_fresh_process(jobs: list[Any], device: str, threads: int = 0) -> Iterator[Row]:
+    """TensorFlow picks its allocator and sizes its thread pools only once."""
     context = multiprocessing.get_context("spawn")
-    with mock.patch.dict(os.environ, settings), ProcessPoolExecutor(1, context) as worker:
-        yield lambda *call: worker.submit(_on_device, device, *call).result()
+    with ProcessPoolExecutor(1, context, _prepare, (device, threads)) as worker:
+        for job in jobs:
+            found = worker.submit(job).result()
+            for row in found if isinstance(found, list) else [found]:
+                print(progress(row), file=sys.stderr, flush=True)
+                yield row
 
 
-def _on_device(device: str, function: Callable[..., Row], *arguments: Any) -> Row:
+def _prepare(device: str, threads: int) -> None:
+    count_allocations()
+    if threads:
+        tf.config.threading.set_intra_op_parallelism_threads(threads)
+        tf.config.threading.set_inter_op_parallelism_threads(threads)
     select_device(device)
-    return function(*arguments)

@@ -14,22 +14,21 @@ from pygments.lexers import PythonLexer
 
 from ...evidence.quiet import without_colour
 from ...evidence.records import recorded
-from ...evidence.speed.capacity import savings
+from .. import figures
 from ..cells import PICTURES_KEY, PROVES, RECORDS_KEY, lead_of, outputs_of
-from . import gains
-from .gains import Record
+
+Record = dict[str, Any]
 
 
 def index_page(evidence: Record) -> str:
     """The verdict, whether to port, and every check by version and device."""
-    runs, record = evidence["runs"], recorded("steps")
+    runs, record = evidence["runs"], recorded("benchmark")
     return _TEMPLATES.get_template("index.html").render(
         evidence,
         notebooks=_notebooks_of(runs),
         on_gpu=[run for run in runs if run["environment"]["device_used"].startswith("GPU")],
         record=record,
-        savings=savings(record) if record and record.get("capacity") else {},
-        sources=gains.sources_of(runs, record),
+        figures=figures,
     )
 
 
@@ -133,9 +132,6 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters |= {"python": _python, "without_colour": without_colour}
 _TEMPLATES.globals |= {
     "code_style": _code_style,
-    "advice": gains.advice,
-    "changes": gains.changes,
-    "dissent": gains.dissent,
     "results_of": _results_of,
     "PICTURES_KEY": PICTURES_KEY,
 }

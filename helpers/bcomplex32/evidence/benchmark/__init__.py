@@ -1,0 +1,1 @@
+"""The benchmark: the time, memory and accuracy of operations, training steps and exports."""
