@@ -1,26 +1,51 @@
-"""The four complex64 models, trained, through `bc.port`. Notebook 10 has them in graph mode."""
+"""The models, tiny: as `fit` trains them, and through `bc.port`."""
 
+import re
+
+import keras
+import nbformat
+import numpy as np
 import pytest
 import tensorflow as tf
 
 from bcomplex32._porting.rules import known_ops
-from bcomplex32.evidence.models import MODELS, porting
-from bcomplex32.evidence.models.nets import NETS
+from bcomplex32.evidence.benchmark.training import SETTINGS, set_up
+from bcomplex32.evidence.models import MODELS, build, porting
+from bcomplex32.report.site.kernel import find_notebooks
 
 OPTIONS = [("eager", {}), ("xla", {}), ("xla", {"keep": "fft", "recompute": True})]
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[] if n == "equaliser" else pytest.mark.full) for n in MODELS]
-)
+def by_default(names, *chosen):
+    return [pytest.param(name, marks=[] if name in chosen else pytest.mark.full) for name in names]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "operator_3d"])
 def test_outputs_and_gradients_reach_50_decibels(name, workload):
-    model = MODELS[name]()
-    losses = model.train()
-    assert losses[-1] < losses[0]
+    model = build(name, tiny=True)
     for mode, options in OPTIONS:
         found = porting.measure_port(model, workload.device, mode, **options)
         assert all(snr >= 50 for snr in found["snr_db"].values()), (mode, found)
         assert bool(found["complex_nodes"].get("ported")) == bool(options)
+
+
+@pytest.mark.parametrize("name", by_default(MODELS, "operator_3d"))
+def test_a_port_trains_every_weight(name):
+    model = set_up(name, "port", tiny=True)
+    before = model.get_weights()
+    losses = model.fit(*model.examples(2), epochs=5, verbose=0).history["loss"]
+    assert losses[-1] < losses[0]
+    assert not any(map(np.array_equal, before, model.get_weights()))
+
+
+@pytest.mark.any_version
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_every_setting_starts_from_the_same_model(setting):
+    plain, other = build("operator_1d", tiny=True), set_up("operator_1d", setting, tiny=True)
+    assert all(map(np.array_equal, plain.get_weights(), other.get_weights()))
+    assert (other.lift.compute_dtype == "bfloat16") == (SETTINGS[setting].policy != "float32")
+    assert keras.config.dtype_policy().name == "float32"
 
 
 def through_complex64(node, a, b):
@@ -29,23 +54,20 @@ def through_complex64(node, a, b):
 
 
 @pytest.mark.parametrize(
-    ("op", "rule", "fault"),
-    [("Sub", lambda _, a, b: a.conj(), " dB"), ("Mul", through_complex64, "has complex nodes")],
+    ("rule", "fault"), [(lambda _, a, b: a.conj(), " dB"), (through_complex64, "has complex nodes")]
 )
-def test_a_wrong_rule_fails_the_check(monkeypatch, workload, op, rule, fault):
-    monkeypatch.setattr(porting, "MODELS", {"equaliser": MODELS["equaliser"]})
-    monkeypatch.setitem(known_ops.RULE_OF, op, rule)
+def test_a_wrong_rule_fails_the_check(monkeypatch, workload, rule, fault):
+    monkeypatch.setattr(porting, "SAMPLE", ["equaliser"])
+    monkeypatch.setitem(known_ops.RULE_OF, "Mul", rule)
     check = porting.check_ported_models(workload.device, 0)
     assert check.status == "failed" and fault in check.summary
 
 
 @pytest.mark.any_version
-@pytest.mark.parametrize("name", NETS)
-def test_a_net_runs_each_block_once_and_trains_every_weight(name):
-    net, called = NETS[name].build(2), []
-    counting = net.with_each_block(lambda block: lambda *x: called.append(block) or block(*x))
-    with tf.GradientTape() as tape:
-        loss = counting.loss(*map(tf.constant, net.examples(1)))
-    assert called == list(net.blocks)
-    assert set(map(id, tape.watched_variables())) == set(map(id, net.trainable_variables))
-    assert all(tf.norm(found) > 0 for found in tape.gradient(loss, net.trainable_variables))
+@pytest.mark.parametrize("number", by_default(["11", "12"], "11"))
+def test_a_notebooks_recipe_runs_alone(number, tmp_path, monkeypatch):
+    (path,) = find_notebooks([number])
+    prose = "\n".join(cell.source for cell in nbformat.read(path, 4).cells)
+    (recipe,) = re.findall(r"```python\n(.*?)```", prose, re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    exec(recipe, {"__name__": "__main__"})

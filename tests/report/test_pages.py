@@ -74,7 +74,7 @@ def two_versions(report):
     run["folder"], run["environment"]["tensorflow"] = "tf2.1-cpu", "2.1.0"
     (copy / "evidence.json").write_text(json.dumps(evidence))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pages, "recorded", lambda _: recorded("steps") | {"run": RECORD["run"]})
+        patch.setattr(pages, "recorded", lambda _: recorded("benchmark") | {"run": RECORD["run"]})
         combine_reports([copy, report], out)
     return out
 

@@ -1,6 +1,7 @@
 """The benchmark's record as tables and sentences, for the docs, pages and notebooks."""
 
 import math
+import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from ..evidence.benchmark.measuring import MODE_NAMES, Row, change, fastest, mil
 from ..evidence.benchmark.results import Comparison, compare, typical
 from ..evidence.benchmark.training import SETTINGS
 from ..evidence.models import EVERYDAY, MODELS
+from ..evidence.setup.environment import processor
 
 _OTHERS = [name for name in SETTINGS if name != "complex64"]
 _SPEEDS = {"gain": "faster than", "same": "about as fast as", "loss": "slower than"}
@@ -23,6 +25,12 @@ class Table(NamedTuple):
 
 def machine(record: Row) -> str:
     return "Recorded with TensorFlow {tensorflow} on {processor}.".format(**record["run"])
+
+
+def this_machine() -> str:
+    is_busy = hasattr(os, "getloadavg") and os.getloadavg()[0] > (os.cpu_count() or 1)
+    warning = " It was busy with other work, so these times are rough." if is_busy else ""
+    return f"This run used {processor()}.{warning}"
 
 
 def verdicts(record: Row) -> list[str]:
