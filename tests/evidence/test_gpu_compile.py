@@ -9,13 +9,13 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32._core.target import CPU, H100, building_for
+from bcomplex32.evidence.benchmark.operations import TASKS
 from bcomplex32.evidence.gpu.programs import CHAINS, LINEAR
-from bcomplex32.evidence.models import MODELS
-from bcomplex32.evidence.models.model import rounded, training_step
+from bcomplex32.evidence.models import SAMPLE, build
+from bcomplex32.evidence.models.base import rounded, training_step
 from bcomplex32.evidence.modes import compiled
 from bcomplex32.evidence.records import recorded
 from bcomplex32.evidence.scans import count_hlo_types
-from bcomplex32.evidence.speed.tasks import TASKS
 
 pytestmark = pytest.mark.any_version
 
@@ -73,7 +73,7 @@ def test_tensor_float_32_is_found(script, instruction, is_cut):
 
 def test_the_verdict_passes_the_record_and_fails_its_controls(script):
     programs = recorded("compiled_h100")["programs"]
-    assert {"multiply", "step", "fft", *MODELS} <= set(programs)
+    assert {"multiply", "step", "fft", *SAMPLE} <= set(programs)
     for found in programs.values():
         assert found["passed"]
         assert "complex64" not in found or found["complex64"]["hlo_tokens"]["c64"] > 0
@@ -89,9 +89,9 @@ def test_the_verdict_passes_the_record_and_fails_its_controls(script):
 
 def lowered(name, shape):
     """The HLO that TensorFlow hands to XLA today, with operands bare as in the GPU compiler's."""
-    if name in MODELS:
-        model = MODELS[name]()
-        function = training_step(bc.port(model.loss), model.trainable_variables)
+    if name in SAMPLE:
+        model = build(name, tiny=True)
+        function = training_step(bc.port(model.objective), model.trainable_variables)
         operands = rounded(model.examples(2))[0]
     else:
         task = (TASKS | CHAINS).get(name, TASKS["fft"])
@@ -104,7 +104,7 @@ def lowered(name, shape):
 @pytest.mark.parametrize(
     ("name", "way"),
     [
-        pytest.param(name, way, marks=[pytest.mark.full] * (name in [*MODELS][1:]))
+        pytest.param(name, way, marks=[pytest.mark.full] * (name in SAMPLE[1:]))
         for name, ways in RECORD.items()
         for way in TARGETS
         if way in ways
