@@ -15,7 +15,7 @@ import bcomplex32 as bc
 from bcomplex32.evidence.benchmark import measuring, training
 from bcomplex32.evidence.benchmark.exports import EXPORTED
 from bcomplex32.evidence.benchmark.operations import CHAINS, TASKS, measure_operation
-from bcomplex32.evidence.benchmark.results import PARTS, check_same_work, compare, typical
+from bcomplex32.evidence.benchmark.results import PARTS, check_same_work, compare, renewed, typical
 from bcomplex32.evidence.benchmark.training import SETTINGS
 from bcomplex32.evidence.models import MODELS
 from bcomplex32.evidence.numerics.twins import off_the_pair_path
@@ -31,7 +31,7 @@ def test_calls_take_turns_and_alternate_between_batches():
     order = []
     trials = [measuring.Trial(x, "graph", order.append, [x], [x.upper()]) for x in "ab"]
     timings = measuring.timed(trials, seconds=0)
-    assert "".join(order) == "ab" + "AaBb" * measuring.MIN_ROUNDS
+    assert "".join(order) == "ab" + "AB" + "aAbB" * (measuring.MIN_ROUNDS - 1)
     assert all(0 <= t["low"] <= t["median"] <= t["high"] for t in timings.values())
 
 
@@ -86,6 +86,14 @@ def test_speed_is_against_the_faster_mode_and_memory_against_the_same():
     assert compare(rows[0], "port", "graph") == (2 / 9, 4.5, 4.5, 59)
     assert compare(rows[2], "port") is None
     assert typical(rows, "port") == pytest.approx((2, 0.25, 0.25, 51))
+
+
+def test_a_setting_that_is_not_measured_again_keeps_its_ratios():
+    old = row_of(complex64_graph=2, port_graph=4, mixed_graph=1) | {"not_run": {"port_xla": "no"}}
+    for seconds in 6, 8:
+        new = row_of(complex64_graph=seconds, port_graph=2, port_xla=3) | {"not_run": {}}
+        (old,) = renewed([old | {"batch": 1}], [new | {"batch": 1}])
+    assert [compare(old, x).speed for x in ("port", "mixed")] == [4, 2] and not old["not_run"]
 
 
 def test_a_port_that_cannot_train_fails_the_check_but_a_poor_peer_does_not():

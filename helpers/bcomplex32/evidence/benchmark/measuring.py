@@ -58,7 +58,7 @@ def timed(trials: Sequence[Trial], seconds: float) -> dict[str, Row]:
         if done >= MIN_ROUNDS and time.perf_counter() > end:
             break
         for trial, times in samples.items():
-            if not times or times[-1] < _SHORT:
+            if times and times[-1] < _SHORT:
                 trial()  # leaves the caches as a loop would
             start = time.perf_counter()
             trial()

@@ -30,11 +30,12 @@ class Comparison(NamedTuple):
 def compare(row: Row, contender: str, mode: str | None = None) -> Comparison | None:
     """A contender in one mode, or in its fastest. None unless both sides ran."""
     found = row["contenders"]
-    best, theirs = fastest(found, contender), fastest(found, "complex64")
-    mode = mode or (best and best["mode"]) or ""
-    if not theirs or not (ours := found.get(f"{contender}_{mode}")):
+    mode = mode or (fastest(found, contender) or {}).get("mode")
+    ours = found.get(f"{contender}_{mode}", {})
+    beside = ours.get("beside", found)
+    if not ours or not (theirs := fastest(beside, "complex64")):
         return None
-    alike = found.get(f"complex64_{mode}", theirs)
+    alike = beside.get(f"complex64_{mode}", theirs)
     return Comparison(
         theirs["median"] / ours["median"],
         (ours["peak_bytes"] or np.nan) / (alike["peak_bytes"] or np.nan),
@@ -50,6 +51,22 @@ def typical(rows: Sequence[Row], contender: str, mode: str | None = None) -> Com
         return None
     *ratios, accuracies = zip(*found, strict=True)
     return Comparison._make([*map(statistics.geometric_mean, ratios), min(accuracies)])
+
+
+def renewed(earlier: Sequence[Row], new: Sequence[Row]) -> list[Row]:
+    """New rows replace those of their task. A model's setting that was not measured again stays,
+    `beside` the `complex64` of its own run.
+    """
+    tasks = {(row["kind"], row["task"]) for row in new}
+    models = {(row["task"], row["batch"]): row for row in earlier if row["kind"] == "model"}
+    for row in new:
+        if row["kind"] == "model" and (old := models.get((row["task"], row["batch"]))):
+            beside = {k: run for k, run in old["contenders"].items() if k.startswith("complex64")}
+            runs = {k: {"beside": beside} | run for k, run in old["contenders"].items()}
+            tried = {*row["contenders"], *row["not_run"]}
+            for key, values in ("contenders", runs), ("not_run", old["not_run"]):
+                row[key] |= {label: x for label, x in values.items() if label not in tried}
+    return [*(row for row in earlier if (row["kind"], row["task"]) not in tasks), *new]
 
 
 def check_same_work(rows: Sequence[Row]) -> Check:

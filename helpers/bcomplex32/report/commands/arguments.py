@@ -65,11 +65,13 @@ def build_parser() -> argparse.ArgumentParser:
     benchmark.add_argument(
         "--sizes",
         metavar="96,65536",
-        help="in elements (default: 96 to 2^22); training steps take the largest",
+        help="in elements (default: 96 and 2^22); training steps take the largest",
     )
     benchmark.add_argument("--out", type=Path, metavar="FILE", help="also write the record here")
     benchmark.add_argument(
-        "--update", action="store_true", help="keep the other tasks of the record in --out"
+        "--update",
+        action="store_true",
+        help="keep the other tasks and settings of the record in --out",
     )
 
     export = add(

@@ -17,7 +17,7 @@ from ..._files.replace import replacing
 from ...evidence.benchmark.exports import EXPORTED, measure_export
 from ...evidence.benchmark.measuring import Row, count_allocations
 from ...evidence.benchmark.operations import CHAINS, TASKS, checked_size, measure_operation
-from ...evidence.benchmark.results import PARTS, check_same_work
+from ...evidence.benchmark.results import PARTS, check_same_work, renewed
 from ...evidence.benchmark.training import FULL_SIZE, SETTINGS, measure_model
 from ...evidence.models import MODELS
 from ...evidence.records import RequestError, stamped, to_json, verdict
@@ -27,7 +27,7 @@ from ..figures import progress
 from ..parameters import Parameters
 
 FORMAT = 2
-SIZES = (96, 2**16, FULL_SIZE)
+SIZES = (96, FULL_SIZE)
 EXPORTS = {f"export_{name}": name for name in EXPORTED}
 GROUPS = {"models": [*MODELS], "chains": [*CHAINS], "operations": [*TASKS], "exports": [*EXPORTS]}
 
@@ -55,8 +55,7 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     exports = [partial(measure_export, EXPORTS[name]) for name in EXPORTS if name in tasks]
     new = [*_in_fresh_process(jobs, device), *_in_fresh_process(exports, "cpu", threads=1)]
 
-    renewed = {(row["kind"], row["task"]) for row in new}
-    rows = [row for row in earlier if (row["kind"], row["task"]) not in renewed] + new
+    rows = renewed(earlier, new)
     rows.sort(key=lambda row: [*MODELS, *CHAINS, *TASKS].index(row["task"]))
     parts = {key: [row for row in rows if row["kind"] == kind] for kind, (key, *_) in PARTS.items()}
     checks = [check_same_work(part) for part in parts.values() if part]
