@@ -71,7 +71,7 @@ def build_parser() -> argparse.ArgumentParser:
     benchmark.add_argument(
         "--update",
         action="store_true",
-        help="keep the other tasks and settings of the record in --out",
+        help="keep the rest of the record in --out",
     )
 
     export = add(
