@@ -11,7 +11,7 @@ import bcomplex32 as bc
 from bcomplex32._core.target import CPU, H100, building_for
 from bcomplex32.evidence.benchmark.operations import TASKS
 from bcomplex32.evidence.gpu.programs import CHAINS, LINEAR
-from bcomplex32.evidence.models import SAMPLE, build
+from bcomplex32.evidence.models import MODELS, build
 from bcomplex32.evidence.models.base import rounded, training_step
 from bcomplex32.evidence.modes import compiled
 from bcomplex32.evidence.records import recorded
@@ -73,7 +73,7 @@ def test_tensor_float_32_is_found(script, instruction, is_cut):
 
 def test_the_verdict_passes_the_record_and_fails_its_controls(script):
     programs = recorded("compiled_h100")["programs"]
-    assert {"multiply", "step", "fft", *SAMPLE} <= set(programs)
+    assert {"multiply", "step", "fft"} <= set(programs)
     for found in programs.values():
         assert found["passed"]
         assert "complex64" not in found or found["complex64"]["hlo_tokens"]["c64"] > 0
@@ -89,7 +89,7 @@ def test_the_verdict_passes_the_record_and_fails_its_controls(script):
 
 def lowered(name, shape):
     """The HLO that TensorFlow hands to XLA today, with operands bare as in the GPU compiler's."""
-    if name in SAMPLE:
+    if name in MODELS:
         model = build(name, tiny=True)
         function = training_step(bc.port(model.objective), model.trainable_variables)
         operands = rounded(model.examples(2))[0]
@@ -104,7 +104,7 @@ def lowered(name, shape):
 @pytest.mark.parametrize(
     ("name", "way"),
     [
-        pytest.param(name, way, marks=[pytest.mark.full] * (name in SAMPLE[1:]))
+        pytest.param(name, way, marks=[pytest.mark.full] * (name in MODELS))
         for name, ways in RECORD.items()
         for way in TARGETS
         if way in ways

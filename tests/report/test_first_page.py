@@ -22,8 +22,8 @@ def step(task, **medians):
 RECORD = {
     "run": {"tensorflow": "2.21.0", "processor": "<Abacus>"},
     "steps": [
-        step("vocoder", complex64_graph=2, port_graph=16, recompute_graph=1),
-        step("state_space", complex64_graph=2, port_graph=1),
+        step("vocoder", complex64_graph=2, port_graph=16, recompute_graph=1, recompute_xla=4),
+        step("state_space", complex64_graph=2, port_graph=1, port_xla=8),
         step("operator_3d", port_graph=1),
         step("dense_net", complex64_graph=9, port_graph=1),
     ],
@@ -73,8 +73,9 @@ def test_a_gpu_is_named_only_if_a_run_used_one(read):
 def test_the_typical_result_follows_the_everyday_models(read):
     text = read(run_of(check()), section="what-do-i-get")
     assert "not from this run. Recorded with TensorFlow 2.21.0 on <Abacus>" in text
-    assert "training is slower than complex64 (0.50 times as fast), and needs 50% of" in text
-    assert "recompute=True, training is faster than complex64 (2.00 times as fast)" in text
+    assert "graph mode is slower than complex64 (0.50 times as fast), and needs 50% of" in text
+    assert "recompute=True, training in graph mode is faster than complex64 (2.00" in text
+    assert "figures are 0.25 and 25%" in text and "all in XLA 0.25, 25% 0.50, 50%" in text
     assert "State-space model 2.00, 200% not run" in text and "Worst gradient 41 dB" in text
     assert "which complex64 cannot train trains cannot train" in text and "dense" not in text
 

@@ -37,23 +37,27 @@ def verdicts(record: Row) -> list[str]:
     """What each setting of the port typically gives on the everyday models."""
     rows, lines = [row for row in record["steps"] if row["task"] in EVERYDAY], []
     for name, setting in SETTINGS.items():
-        best, graph = typical(rows, name), typical(rows, name, "graph")
-        if setting.options is not None and best and graph:
+        graph, xla = (typical(rows, name, mode) for mode in MODE_NAMES)
+        if setting.options is not None and graph and xla:
             lines.append(
-                f"With {setting.label}, training is {_SPEEDS[change(best.speed)]} complex64 "
-                f"({best.speed:.2f} times as fast), and needs {graph.memory:.0%} of its memory."
+                f"With {setting.label}, training in graph mode is {_SPEEDS[change(graph.speed)]} "
+                f"complex64 ({graph.speed:.2f} times as fast), and needs {graph.memory:.0%} of its "
+                f"memory. Under XLA the figures are {xla.speed:.2f} and {xla.memory:.0%}."
             )
     return lines
 
 
 def headline(record: Row) -> Table:
-    """The speed, and the memory in graph mode, of the everyday models."""
+    """The speed and memory of each everyday model in its faster mode, and the means by mode."""
 
-    def cell(rows: list[Row], name: str) -> str:
-        return f"{_cell('speed', [None])(rows, name)}, {_cell('memory', ['graph'])(rows, name)}"
+    def cell(rows: list[Row], name: str, mode: str | None = None) -> str:
+        found = typical(rows, name, mode)
+        return f"{_text('speed', found)}, {_text('memory', found)}" if found else "not run"
 
     rows = [row for row in record["steps"] if row["task"] in EVERYDAY]
     table = _by_setting("Times as fast, share of the memory", rows, cell)
+    for mode, title in MODE_NAMES.items():
+        table.rows.append([f"Together, all in {title}", *(cell(rows, x, mode) for x in _OTHERS)])
     table.rows.append(["Worst gradient", *(_cell("snr_db", [None])(rows, x) for x in _OTHERS)])
     return table
 
