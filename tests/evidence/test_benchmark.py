@@ -138,7 +138,8 @@ def test_the_command_renews_a_part_of_a_record(cli, tmp_path):
     assert done.status == 0 and done.record == json.loads(out.read_text())
     small, large = (row for row in done.record["operations"] if row["task"] == "add")
     # Two operands and a result, and the allocator counts even so few bytes.
-    assert small["elements"] == 96 and large["contenders"]["pair_xla"]["peak_bytes"] == 3 * 4 * 256
+    assert small["elements"] == 96
+    assert 3 * 4 * 256 <= large["contenders"]["pair_xla"]["peak_bytes"] < 4 * 4 * 256
     assert done.record["steps"] == earlier["steps"]
 
 

@@ -14,6 +14,7 @@ from bcomplex32.evidence.models import MODELS, build, porting
 from bcomplex32.report.site.kernel import find_notebooks
 
 OPTIONS = [("eager", {}), ("xla", {}), ("xla", {"keep": "fft", "recompute": True})]
+MULTIPLY = known_ops.RULE_OF["Mul"]
 
 
 def by_default(names, *chosen):
@@ -30,7 +31,7 @@ def test_outputs_and_gradients_reach_50_decibels(name, workload):
         assert bool(found["complex_nodes"].get("ported")) == bool(options)
 
 
-@pytest.mark.parametrize("name", by_default(MODELS, "operator_3d"))
+@pytest.mark.parametrize("name", by_default(MODELS, "equaliser"))
 def test_a_port_trains_every_weight(name):
     model = set_up(name, "port", tiny=True)
     before = model.get_weights()
@@ -54,7 +55,8 @@ def through_complex64(node, a, b):
 
 
 @pytest.mark.parametrize(
-    ("rule", "fault"), [(lambda _, a, b: a.conj(), " dB"), (through_complex64, "has complex nodes")]
+    ("rule", "fault"),
+    [(lambda _, a, b: MULTIPLY(_, a.conj(), b), " dB"), (through_complex64, "has complex nodes")],
 )
 def test_a_wrong_rule_fails_the_check(monkeypatch, workload, rule, fault):
     monkeypatch.setattr(porting, "SAMPLE", ["equaliser"])
@@ -64,7 +66,8 @@ def test_a_wrong_rule_fails_the_check(monkeypatch, workload, rule, fault):
 
 
 @pytest.mark.any_version
-@pytest.mark.parametrize("number", by_default(["11", "12"], "11"))
+@pytest.mark.full
+@pytest.mark.parametrize("number", ["11", "12"])
 def test_a_notebooks_recipe_runs_alone(number, tmp_path, monkeypatch):
     (path,) = find_notebooks([number])
     prose = "\n".join(cell.source for cell in nbformat.read(path, 4).cells)

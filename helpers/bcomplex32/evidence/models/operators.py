@@ -17,7 +17,8 @@ def padded_1d(field: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
 
 
 def concatenated_2d(field: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
-    batch, width, size, modes = tf.shape(field)[0], *field.shape[1:3], weight.shape[-1]
+    batch, width, size = tf.shape(field)[0], field.shape[1], field.shape[2]
+    modes = weight.shape[-1]
     spectrum = tf.signal.rfft2d(field)
     top = tf.einsum("bixy,ioxy->boxy", spectrum[..., :modes, :modes], weight[:, :, :modes])
     bottom = tf.einsum("bixy,ioxy->boxy", spectrum[..., -modes:, :modes], weight[:, :, modes:])
@@ -28,10 +29,11 @@ def concatenated_2d(field: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
 
 
 def scattered_3d(field: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
-    batch, width, size, modes = tf.shape(field)[0], *field.shape[1:3], weight.shape[-1]
+    batch, width, size = tf.shape(field)[0], field.shape[1], field.shape[2]
+    modes = weight.shape[-1]
     low = np.r_[:modes, size - modes : size]
     kept = tf.gather(tf.gather(tf.signal.rfft3d(field)[..., :modes], low, axis=2), low, axis=3)
-    places = np.stack(np.meshgrid(low, low, range(modes), indexing="ij"), axis=-1)
+    places = np.stack(np.meshgrid(low, low, np.arange(modes), indexing="ij"), axis=-1)
     zeros = tf.zeros([size, size, size // 2 + 1, batch, width], tf.complex64)
     padded = tf.tensor_scatter_nd_update(
         zeros, places, tf.einsum("bixyz,ioxyz->xyzbo", kept, weight)
