@@ -42,7 +42,10 @@ def test_both_steps_get_their_incoming_gradient_in_their_own_dtype():
     # The input, the output and their two gradients.
     assert memory["reference"]["bytes"] == pytest.approx(4 * 8 * 64 * 256, rel=0.01)
     assert memory["port"]["bytes"] == pytest.approx(4 * 4 * 64 * 256, rel=0.01)
-    assert sum(line.endswith("needs 0.50, so leave it off.") for line in result.answer().lines) == 2
+    assert (
+        sum(line.endswith("0.50 of the memory, so leave it off.") for line in result.answer().lines)
+        == 2
+    )
 
 
 def with_cost(time, memory, replaces_fft=False):

@@ -158,7 +158,7 @@ def test_a_killed_run_leaves_nothing_in_the_reports_folder(stopped, tmp_path, mo
         raise KeyboardInterrupt
 
     monkeypatch.setattr(kernel, "execute", look)
-    assert "interrupted" in stopped("report")
+    assert "interrupted" in stopped("report", "--only", "01")
     assert seen == [[MANIFEST, "index.html"]]
 
 

@@ -117,15 +117,13 @@ def cost(result: Audit) -> None:
         ours, theirs = step["port"], step["reference"]
         ratio = ours["median"] / theirs["median"]
         rows.append(["Time of a step (ms)", _time(ours), _time(theirs), f"{ratio:.2f}"])
-    sizes: dict[str, Any] = {
-        who: {"bytes": sum(x.values())} for who, x in found.get("bytes", {}).items()
-    }
-    for measured in found.get("memory") or {}, sizes | {"measure": "inputs and outputs"}:
-        if "reference" in measured:
-            ours, theirs = measured["port"]["bytes"], measured["reference"]["bytes"]
-            rows.append(
-                [f"Bytes of {measured['measure']}", ours, theirs, f"{ours / max(theirs, 1):.2f}"]
-            )
+    totals = {who: sum(size.values()) for who, size in found.get("bytes", {}).items()}
+    sizes = {"inputs and outputs": totals}
+    if memory := found.get("memory"):
+        sizes[memory["measure"]] = {who: memory[who]["bytes"] for who in ("port", "reference")}
+    for what, size in reversed(sizes.items()):
+        if theirs := size.get("reference"):
+            rows.append([f"Bytes of {what}", size["port"], theirs, f"{size['port'] / theirs:.2f}"])
     if rows:
         show.table(["Measure", "Port", "Reference", "Port ÷ reference"], rows)
     print(f"Processor: {found['processor']}." if step else "Training step: not run.")

@@ -176,7 +176,7 @@ def _trial(name: str, checks: Mapping[str, Check], min_snr: float) -> tuple[str,
     )
     without = _ratio(cost["memory"], "bytes")
     if memory and not _saves(memory, without):
-        return f"{line} Without it the port needs {without:.2f}, so leave it off.", None
+        return f"{line} The port alone needs {without:.2f} of the memory, so leave it off.", None
     # Its error comes on top of the port's, and the two are independent.
     own = min(map(snr_of, map(judged, _arrays(checks["audit_gradients"]))), default=math.inf)
     if min(snr, own) < min_snr or 10 ** (-snr / 10) + 10 ** (-own / 10) > 10 ** (-min_snr / 10):

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import nbformat
 import papermill
@@ -27,6 +27,8 @@ _START_SECONDS = 600  # a kernel answers only after its imports, which a network
 
 class Kernel(AsyncKernelManager):
     """Serves one notebook, and lives as long as its `with` block."""
+
+    processes: ClassVar[set[Any]] = set()  # of the kernels that are running, in any thread
 
     def __init__(self) -> None:
         # No installed kernelspec: the one named python3 may hold another TensorFlow.
@@ -49,9 +51,11 @@ class Kernel(AsyncKernelManager):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         run_sync(self.start_kernel)(extra_arguments=[*_OPTIONS], **quiet)
         self._process = self.provisioner.process  # type: ignore[union-attr]
+        self.processes.add(self._process)
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.processes.discard(self._process)
         if self.has_kernel:
             run_sync(self.shutdown_kernel)(now=True)
         while self._clients:

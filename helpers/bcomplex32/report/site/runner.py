@@ -1,10 +1,13 @@
 """Runs notebooks, merges their records and writes the report."""
 
+import contextlib
 import json
+import math
 import re
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +28,7 @@ from . import kernel, pages
 from .pages import Record
 from .publish import publish, require_room
 
+_FIRST_TIMED = "08"
 _NAME = re.compile(r"\w[\w. -]*")  # of a folder or a page, and so never a path
 
 
@@ -34,20 +38,23 @@ def write_report(
     """Runs each notebook, whatever became of the one before. Returns `evidence.json`'s contents."""
     require_room(out, report_files(notebooks, environment))
     folder = _folder(environment)
-    executed, entries, checks = [], [], []
-    for number, path in enumerate(notebooks, start=1):
-        _progress(f"[{number}/{len(notebooks)}] {folder} {path.stem} ... ", end="")
-        try:
-            notebook, entry, emitted = _run_notebook(path, parameters)
-        except BaseException:
-            _progress("stopped")  # the reason gets a line of its own
-            raise
-        _progress(f"{entry['status']} ({entry['seconds']:.0f} s)")
-        if entry["error"]:
-            _progress(f"      {entry['error'][:300]}")
-        executed.append(notebook)
-        entries.append(entry)
-        checks += emitted
+    executed, entries = [], []
+    checks: list[Check] = []
+    with _started(notebooks, parameters) as ahead:
+        for number, path in enumerate(notebooks, start=1):
+            _progress(f"[{number}/{len(notebooks)}] {folder} {path.stem} ... ", end="")
+            try:
+                done = ahead[path].result() if path in ahead else _run_notebook(path, parameters)
+            except BaseException:
+                _progress("stopped")  # the reason gets a line of its own
+                raise
+            notebook, entry, emitted = done
+            _progress(f"{entry['status']} ({entry['seconds']:.0f} s)")
+            if entry["error"]:
+                _progress(f"      {entry['error'][:300]}")
+            executed.append(notebook)
+            entries.append(entry)
+            checks += emitted
 
     run = merge(checks, environment=environment, parameters=dict(parameters))
     run |= stamped(verdict(entry["status"] for entry in entries), folder=folder, notebooks=entries)
@@ -96,6 +103,21 @@ def _folder(environment: Record) -> str:
 
 def _files_of(folder: str, notebook: str) -> tuple[str, str]:
     return f"{folder}/{notebook}.html", f"{folder}/{notebook}.ipynb"
+
+
+@contextlib.contextmanager
+def _started(notebooks: Sequence[Path], parameters: Mapping[str, Any]) -> Iterator[dict[Path, Any]]:
+    """Runs the notebooks that time nothing two at a time, unless their data would fill memory."""
+    is_small = math.prod(map(int, parameters.get("shape", "1").split(","))) <= 2**20
+    pool = ThreadPoolExecutor(2 if is_small else 1)
+    try:
+        untimed = [path for path in notebooks if path.name < _FIRST_TIMED]
+        yield {path: pool.submit(_run_notebook, path, parameters) for path in untimed}
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        for process in [*kernel.Kernel.processes]:  # there are none unless the run was stopped
+            process.kill()
+        pool.shutdown()
 
 
 def _run_notebook(
