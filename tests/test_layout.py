@@ -1,6 +1,7 @@
-"""Imports run one way, and two modules alone touch TensorFlow's private names."""
+"""Imports run one way, and few modules touch private names or ask what is being built for."""
 
 import ast
+import graphlib
 import importlib.util
 import re
 from pathlib import Path
@@ -20,6 +21,7 @@ LAYERS = [
     {"evidence", "examples"},
     {"report"},
 ]
+OUR_SUFFIXES = {"_fields", "_imag", "_narrow", "_real", "_rewritten", "_rule", "_widen", "_out"}
 SHOWING = {"pyplot", "IPython", "nbformat", "papermill"}
 CHECKING = {"matplotlib", "mpmath"}
 
@@ -52,17 +54,46 @@ def test_imports_run_one_way(path):
             assert layer_of(below[0] if below else "__init__") <= own, name
 
 
-def test_three_modules_touch_private_names():
+def test_no_two_folders_import_each_other():
+    needs = {}
+    for path in MODULES:
+        own = path.relative_to(HELPERS).with_suffix("").parts
+        for name in imports_of(path):
+            other = name.split(".")
+            if (HELPERS / Path(*other)).with_suffix(".py").exists():
+                other.append("")  # a module, and not a name in one
+            for depth, (a, b) in enumerate(zip(own, other[:-1], strict=False)):
+                if a != b and depth and "__init__" not in (a, b):
+                    needs.setdefault(own[: depth + 1], set()).add((*own[:depth], b))
+                if a != b:
+                    break
+    order = [*graphlib.TopologicalSorter(needs).static_order()]  # raises at a cycle
+    rooms = [room for *_, above, room in order if above == "_porting"]
+    assert rooms == ["tracing", "passes", "rules", "wrappers", "port"]
+
+
+def modules_with(is_chosen):
+    trees = {path: ast.parse(path.read_text(encoding="utf-8")) for path in MODULES}
+    return {path.name for path, tree in trees.items() if any(map(is_chosen, ast.walk(tree)))}
+
+
+def test_few_modules_touch_private_names():
     def is_private(node):
+        if isinstance(node, ast.ImportFrom):
+            return (node.module or "").startswith(("tensorflow.", "keras.src"))
+        if isinstance(node, ast.Constant):
+            is_name = re.fullmatch(r"_[A-Za-z]{3}\w+", str(node.value))
+            return is_name and node.value not in OUR_SUFFIXES
         is_ours = isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("self", "super()")
         name = getattr(node, "attr", "")
         is_pythons = re.fullmatch(r"_(replace|asdict|fields|make)|__(?!internal)\w+__", name)
         return name.startswith("_") and not is_ours and not is_pythons
 
-    users = {
-        path.name
-        for path in MODULES
-        if any(map(is_private, ast.walk(ast.parse(path.read_text(encoding="utf-8")))))
-        or any(name.startswith("tensorflow.") for name in imports_of(path))
-    }
-    assert users == {"internals.py", "_patches.py", "func_graphs.py"}
+    named = "internals.py _patches.py func_graphs.py keras_state.py keras_views.py"
+    assert modules_with(is_private) == set(named.split())
+
+
+def test_one_module_reads_the_target_and_none_patches_with_a_mock():
+    asking = "in_xla", "is_saving", "tensor_float_32_execution_enabled"
+    assert modules_with(lambda node: getattr(node, "attr", "") in asking) == {"target.py"}
+    assert modules_with(lambda node: isinstance(node, ast.alias) and "mock" in node.name) == set()

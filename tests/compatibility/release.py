@@ -62,6 +62,41 @@ def _keras_model():
     return model
 
 
+class Turn(keras.layers.Layer):
+    def build(self, shape):
+        self.gain = self.add_weight((2, shape[-1]), "zeros")
+
+    def call(self, z):
+        return z * tf.complex(self.gain[0], self.gain[1]) / 3
+
+
+class Size(keras.layers.Layer):
+    def call(self, z):
+        return tf.abs(z)
+
+
+class PairSize(keras.layers.Layer):
+    def call(self, z):
+        return bc.abs(z, tf.float32)
+
+
+def ported_models():
+    """A ported model, and ported layers that feed a ported layer and one of the user's own."""
+    z = keras.Input([4], dtype="complex64")
+    first = bc.port(Turn(), recompute=True)(z)
+    layers = keras.Model(z, [bc.port(Size())(bc.port(Turn())(first)), first])
+    if isinstance(first, bc.Pair):
+        layers = keras.Model(z, [*layers.output, PairSize(dtype="mixed_bfloat16")(first)])
+    models = {"layers": layers, "whole": bc.port(keras.Sequential([z, Turn()]), keep="fft")}
+    for model in models.values():
+        model.set_weights([np.stack([VALUES.real, VALUES.imag])] * len(model.weights))
+    return models
+
+
+def results_of(model):
+    return [np.asarray(x, np.complex64) for x in tf.nest.flatten(model(np.complex64([VALUES])))]
+
+
 def _output(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
@@ -77,6 +112,9 @@ def write_files(folder):
     module.call = tf.function(lambda x: bc.multiply(x, module.z), input_signature=[spec])
     tf.saved_model.save(module, str(folder / "saved_model"))
     _keras_model().save(folder / "model.keras")
+    for name, model in ported_models().items():
+        model.save(folder / f"ported_{name}.keras")
+        np.save(folder / f"ported_{name}.npy", results_of(model))
 
 
 def describe(program):

@@ -18,7 +18,7 @@ import release
 from release import VALUES
 
 
-@pytest.fixture(params=["5ce362d", "8d08ea3"])
+@pytest.fixture(params=["5ce362d", "8d08ea3", "db766c1"])
 def stored(request):
     return Path(__file__).with_name(request.param)
 
@@ -54,6 +54,16 @@ def test_a_keras_model_that_names_public_functions(stored):
     imag, exp = keras.models.load_model(stored / "model.keras", named)(np.full((1, 4), 2.0))
     np.testing.assert_array_equal(tf.cast(imag, tf.float32), [2 * VALUES.imag])
     np.testing.assert_array_equal(bc.as_pair(exp).numpy(), [[7.375] * 4])
+
+
+@pytest.mark.parametrize("name", ["layers", "whole"])
+def test_ported_keras_models_of_format_1_give_their_old_results(name, tmp_path):
+    path = Path(__file__).with_name("db766c1") / f"ported_{name}.keras"
+    named = {kind.__name__: kind for kind in (release.Turn, release.Size, release.PairSize)}
+    keras.models.load_model(path, named).save(tmp_path / "again.keras")
+    for file in path, tmp_path / "again.keras":
+        found = release.results_of(keras.models.load_model(file, named))
+        np.testing.assert_allclose(found, np.load(path.with_suffix(".npy")), rtol=1e-6)
 
 
 def test_a_report_is_combined_whole_and_replaced(stored, cli, tmp_path):

@@ -54,13 +54,15 @@ def test_a_repeated_index_sums_its_gradient_before_rounding(mode):
     assert values(gradient).tolist() == [[1000, 1000]]
 
 
-def test_an_index_out_of_range_never_gives_another_element():
+def test_an_index_out_of_range_is_refused_wherever_complex64_refuses_it():
     with pytest.raises(IndexError, match="out of range for axis 1"):
         Z[:, [3]]
     with pytest.raises(tf.errors.InvalidArgumentError):
         run("graph", lambda z, rows: z[:, rows], Z, tf.constant([-4]))
+    rows = tf.constant([2, -3])
+    nearest = run("xla", tf.gather, bc.to_complex64(Z), rows)  # XLA cannot raise an error
     for select in lambda z, rows: z[rows], lambda z, rows: tf.scan(lambda _, i: z[i], rows, z[0]):
-        assert np.isnan(values(run("xla", select, Z, tf.constant([2, -3])))).all()
+        np.testing.assert_array_equal(values(run("xla", select, Z, rows)), nearest)
     with pytest.raises(tf.errors.InvalidArgumentError):
         run("graph", lambda z, mask: z[:, mask], Z, tf.constant([True, True]), dynamic=True)
     with pytest.raises(ValueError, match="index in two steps"):

@@ -1,5 +1,6 @@
 """The loops that XLA makes on a CPU: what they store, what they join, and how they round."""
 
+import functools
 import re
 
 import ml_dtypes
@@ -61,12 +62,16 @@ def test_a_ported_chain_stores_no_more_than_the_terms_of_its_loss():
     assert temporary < 1.5 * 4 * 2**16
 
 
-def test_only_the_first_product_of_a_chain_is_rounded_in_integers():
-    z = bc.as_pair(np.full(2**14, 1 + 2j))
-    with building_for(CPU):
-        chain = tf.function(lambda a: a * a * a * a, jit_compile=True).get_concrete_function(z)
-    casts = [op.outputs[0].dtype for op in chain.graph.get_operations() if op.type == "Cast"]
-    assert (casts.count(tf.int16), casts.count(tf.bfloat16)) == (2, 4)
+def test_a_chain_computes_no_product_more_than_twice():
+    """XLA repeats a product that was rounded in integers in each loop that reads it."""
+
+    def multiplications(count):
+        z = bc.as_pair(np.full(2**14, 1 + 2j))
+        with tf.device("CPU:0"), building_for(CPU):
+            chain = in_mode("xla", lambda a: functools.reduce(bc.multiply, [a] * (count + 1)), z)
+            return chain.experimental_get_compiler_ir(z)(stage="optimized_hlo").count(" multiply(")
+
+    assert 0 < multiplications(6) <= 2 * 4 * 6
 
 
 def test_rounding_in_integers_is_to_nearest_even():

@@ -1,5 +1,6 @@
 """What the library traces beside a GPU: a guard on each rounding, and no TensorFloat-32."""
 
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -77,6 +78,24 @@ def test_a_model_that_is_saved_without_a_gpu_never_meets_tensor_float_32(tmp_pat
     reloaded = tf.saved_model.load(tmp_path).call
     assert product_dtypes(reloaded) == {"float64" if is_enabled else "float32"}
     np.testing.assert_allclose(values(reloaded(SQUARE)), expected, rtol=2**-7)
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_nor_does_a_concrete_function_that_was_traced_before_it_was_saved(tmp_path, jit_compile):
+    def function(z):
+        z = bc.fft(z, 256)[:, :8] @ np.float32(np.eye(8) / 3)
+        return bc.port(lambda w: tf.linalg.inv(w + 9 * tf.eye(8, dtype=w.dtype)) @ w)(bc.fft(z))
+
+    module = tf.Module()
+    step = tf.function(with_gradients(function), jit_compile=jit_compile, autograph=False)
+    module.call = step.get_concrete_function(SQUARE)
+    tf.saved_model.save(module, tmp_path)
+    reloaded = tf.saved_model.load(tmp_path).call
+    nodes = [node for _, node in graph_nodes(reloaded.graph.as_graph_def())]
+    products = [node for node in nodes if re.search("MatMul|Einsum|Inverse", node.op)]
+    assert {tf.as_dtype(node.attr["T"].type).name for node in products} == {"float64"}
+    for found, truth in zip(*(tf.nest.flatten(f(SQUARE)) for f in (reloaded, step)), strict=True):
+        np.testing.assert_allclose(values(found), values(truth), rtol=2**-7, atol=1e-4)
 
 
 def second_derivative(function):

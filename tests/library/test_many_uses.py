@@ -108,6 +108,25 @@ def test_many_calls_of_a_function(mode, repeat, count, way):
     assert_a_thousand(run(mode, lambda: gradient(repeat, use, z, count)))
 
 
+@pytest.mark.parametrize(
+    ("mode", "repeat", "count"), [("eager", unrolled, 40), ("graph", looped, 1000)]
+)
+@pytest.mark.parametrize("way", ["tf.function", "compiled", "port", "loop in a port"])
+def test_many_calls_of_a_function_that_reads_variables(mode, repeat, count, way):
+    z = bc.Pair(*map(tf.Variable, bc.as_pair([[1j]])))
+
+    def read(_=None):
+        return bc.to_complex64(z)
+
+    call = {
+        "tf.function": tf.function(lambda: z * 1),
+        "compiled": tf.function(lambda: z * 1, jit_compile=True),
+        "port": bc.port(read),
+        "loop in a port": bc.port(lambda: tf.map_fn(read, tf.zeros(1), tf.complex64)),
+    }[way]
+    assert_a_thousand(run(mode, lambda: gradient(repeat, lambda _: call(), z, count)))
+
+
 @pytest.mark.parametrize("mode", ["eager", "graph"])
 @pytest.mark.parametrize("use", [lambda z, i: z[i], lambda z, i: z[i : i + 1, 0]])
 def test_rows_of_a_vectorised_map(mode, use):

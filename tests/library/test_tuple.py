@@ -127,9 +127,23 @@ def test_a_misreading_is_refused_in_a_graph(form):
 
 def test_what_iterates_gets_the_planes():
     planes = np.stack([VALUES.real, VALUES.imag])
-    np.testing.assert_array_equal(np.stack(Z).astype(float), planes)
     np.testing.assert_array_equal(values(tf.concat(Z, 0)), np.concatenate(planes))
     np.testing.assert_array_equal(values(tf.add_n(Z)), planes.sum(0))
+
+
+@pytest.mark.parametrize("form", sorted(FORMS.keys() - {"arrays", "indexed slices"}))
+def test_numpy_takes_a_pair_for_the_sequence_of_its_rows(form):
+    for function in np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack:
+        np.testing.assert_array_equal(function(FORMS[form]()), function(VALUES))
+
+
+def test_another_library_still_decides_what_numpy_does_with_its_arrays():
+    class Lazy:
+        def __array_function__(self, function, types, args, kwargs):
+            return "lazy" if set(types) == {Lazy} else NotImplemented
+
+    for arrays in [Lazy(), tf.ones(2)], [tf.Variable([1.0]), Lazy()]:
+        assert np.concatenate(arrays) == "lazy"
 
 
 def test_numpy_warns_of_a_real_dtype_as_it_does_for_complex64():

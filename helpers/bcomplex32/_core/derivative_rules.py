@@ -79,7 +79,7 @@ def _marker(
 
     def gradient(op: tf.Operation | None, *incoming: tf.Tensor) -> list[tf.Tensor | None]:
         if op is None:  # the model is being saved
-            return [*[None] * count, *saved_rule(inputs, incoming[:count])]
+            return [*[None] * count, *_dense(saved_rule(inputs, incoming[:count]))]
         return [*[None] * count, *rule(op.inputs[count:], _dense(incoming[:count]))]
 
     graph, guarded = tf.compat.v1.get_default_graph(), _guarded(results, inputs)
@@ -121,7 +121,7 @@ def _batched_marker(
     def batched_rule(inputs: Tensors, incoming: Tensors) -> Tensors:
         def one_row(row: tuple[dict[int, tf.Tensor], Tensors]) -> Tensors:
             own, own_incoming = row
-            return rule([own.get(place, x) for place, x in enumerate(inputs)], own_incoming)
+            return _dense(rule([own.get(place, x) for place, x in enumerate(inputs)], own_incoming))
 
         rows = {place: inputs[place] for place in places}, incoming
         gradients = enumerate(tf.vectorized_map(one_row, rows, warn=False))
@@ -138,4 +138,4 @@ def _sum_of_rows(gradient: tf.Tensor) -> tf.Tensor:
 
 
 def _dense(gradients: Tensors) -> list[tf.Tensor]:
-    return [tf.convert_to_tensor(gradient) for gradient in gradients]
+    return [None if g is None else tf.convert_to_tensor(g) for g in gradients]

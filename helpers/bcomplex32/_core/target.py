@@ -5,6 +5,7 @@ import contextvars
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import tensorflow as tf
 
@@ -48,14 +49,19 @@ CPU, H100 = Target(), Target(is_cpu=False, multiplies_bfloat16=True)
 _chosen: contextvars.ContextVar[Target | None] = contextvars.ContextVar("target", default=None)
 
 
-@contextlib.contextmanager
-def building_for(target: Target) -> Iterator[None]:
+def building_for(target: Target) -> contextlib.AbstractContextManager[None]:
     """Builds for that machine in place of this one. Such a graph still runs on any device."""
-    token = _chosen.set(target)
+    return holding(_chosen, target)
+
+
+@contextlib.contextmanager
+def holding(variable: contextvars.ContextVar[Any], value: Any) -> Iterator[None]:
+    """Sets a context variable for the length of a block."""
+    token = variable.set(value)
     try:
         yield
     finally:
-        _chosen.reset(token)
+        variable.reset(token)
 
 
 def _machine() -> Target:

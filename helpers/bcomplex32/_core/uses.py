@@ -38,19 +38,29 @@ def captured_in_float32(plane: Any) -> Any:
     value = tf.convert_to_tensor(plane)
     if tf.executing_eagerly() and not internals.is_watched([value]):
         return value
-    graph, is_in_loop = internals.graph_around(source)
-    uses = _USES.get(key := (id(source), id(graph)))
-    if uses is None or uses.source() is not source:
-        uses = _USES[key] = _Uses(weakref.ref(source))
-    uses.count += 1
-    if is_in_loop or uses.count > _FEW:
+    uses, graph, is_often = _count_use(source)
+    if is_often:
         with graph.as_default() if graph else contextlib.nullcontext():
             _connect_copy(uses, tf.convert_to_tensor(plane))
         bits = tf.stop_gradient(value)
         value = with_rule(lambda _: [bits], lambda _, g: [widen(g[0])], [uses.copy])[0]
         internals.keep_alive(value, graph, source)  # a tape that saw it die could forget the copy
-    internals.keep_alive(uses, graph, source)
     return value
+
+
+def is_used_often(source: tf.Tensor) -> bool:
+    """Counts a use of a tensor, or of a variable's handle."""
+    return _count_use(source)[2]
+
+
+def _count_use(source: tf.Tensor) -> tuple[_Uses, tf.Graph | None, bool]:
+    graph, is_in_loop = internals.graph_around(source)
+    uses = _USES.get(key := (id(source), id(graph)))
+    if uses is None or uses.source() is not source:
+        uses = _USES[key] = _Uses(weakref.ref(source))
+    uses.count += 1
+    internals.keep_alive(uses, graph, source)
+    return uses, graph, is_in_loop or uses.count > _FEW
 
 
 def _connect_copy(uses: _Uses, plane: tf.Tensor) -> None:

@@ -8,7 +8,8 @@ import tensorflow as tf
 from .._core import accumulate, algebra
 from .._core.derivative_rules import rule_of, with_rule
 from .._core.operands import Planes, operand_planes
-from .._core.precision import narrow, widen_for_product
+from .._core.precision import holds_bfloat16, narrow, widen_for_product
+from .._core.saved_products import ALL_BITS
 from .._core.shapes import require_broadcastable, require_equal_shapes
 from ..pair import Pair
 from . import linear
@@ -199,4 +200,5 @@ def _contract(
         a, b = ([tf.cast(plane, tf.float64) for plane in planes] for planes in (a, b))
     elif equation:
         product = in_bfloat16(equation, a, b) or product
-    return [tf.cast(plane, tf.float32) for plane in algebra.product(a, b, product).tensors()]
+    with tf.name_scope("exact" if all(map(holds_bfloat16, [*a, *b])) else ALL_BITS):
+        return [tf.cast(plane, tf.float32) for plane in algebra.product(a, b, product).tensors()]

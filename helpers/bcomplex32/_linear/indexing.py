@@ -36,7 +36,6 @@ def index(z: Pair, key: Any) -> Pair:
     # Beside an array, an integer counts as one too. Slices go first, and leave those axes whole.
     slices: list[Any] = []
     indices: dict[int, tf.Tensor] = {}  # by axis of the sliced planes
-    in_range: list[tf.Tensor] = []
     places, shift = [], 0
     for place, (item, axis) in enumerate(zip(items, axes, strict=True)):
         if not (tf.is_tensor(item) or (has_arrays and isinstance(item, int))):
@@ -50,7 +49,7 @@ def index(z: Pair, key: Any) -> Pair:
             slices += [_ALL] * item.shape.rank or [None]
             shift += item.shape.rank == 0
         else:
-            rows = _from_front(item, z.real, axis, in_range)
+            rows = _from_front(item, z.real, axis)
             indices[axis + shift] = rows
             slices.append(_ALL if has_arrays else rows)
 
@@ -59,9 +58,6 @@ def index(z: Pair, key: Any) -> Pair:
         may_repeat = any(tf.is_tensor(item) and item.dtype.is_integer for item in items)
         adjacent = places[-1] - places[0] < len(places)
         planes = [_gather(plane, indices, adjacent, may_repeat) for plane in planes]
-    if in_range:
-        nan = tf.constant(np.nan, tf.bfloat16)
-        planes = [tf.where(tf.reduce_all(in_range), plane, nan) for plane in planes]
     return Pair(*gradients_apart(planes))
 
 
@@ -152,11 +148,8 @@ def _mask_indices(mask: tf.Tensor, plane: tf.Tensor, axis: int) -> list[tf.Tenso
     return tf.unstack(found, max(rank, 1), axis=1)
 
 
-def _from_front(rows: Any, plane: tf.Tensor, axis: int, in_range: list[tf.Tensor]) -> tf.Tensor:
-    """Resolves negative indices, and refuses those out of range.
-
-    XLA cannot raise an error, and would clamp them. There the test is added to `in_range`.
-    """
+def _from_front(rows: Any, plane: tf.Tensor, axis: int) -> tf.Tensor:
+    """Resolves negative indices, and refuses those that are known to be out of range."""
     rows = tf.convert_to_tensor(rows, tf.int64)
     known, length = tf.get_static_value(rows), plane.shape[axis]
     if known is not None and length is not None:
@@ -164,8 +157,6 @@ def _from_front(rows: Any, plane: tf.Tensor, axis: int, in_range: list[tf.Tensor
             raise IndexError(f"An index is out of range for axis {axis} of shape {plane.shape}")
         return tf.constant(np.where(known < 0, known + length, known), tf.int64)
     length = tf.shape(plane, tf.int64)[axis]
-    if Target.current().xla:
-        in_range.append(tf.reduce_all((rows >= -length) & (rows < length)))
     return tf.where((rows < 0) & (rows >= -length), rows + length, rows)
 
 

@@ -39,6 +39,8 @@ def resize(plane: tf.Tensor, axis: int, n: int) -> tf.Tensor:
     """Crops an axis to length `n`, or pads its end with zeros."""
     if plane.shape[axis] == n:
         return plane
+    if plane.shape[axis] is None:  # or XLA may fail on the gradient of a slice that made it
+        plane = tf.reshape(plane, sizes(plane))
     plane = plane[(*[slice(None)] * axis, slice(n))]
     shape = sizes(plane)
     paddings = [[0, n - size if place == axis else 0] for place, size in enumerate(shape)]

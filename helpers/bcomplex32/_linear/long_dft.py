@@ -13,6 +13,7 @@ from .._core.algebra import product
 from .._core.barriers import stored
 from .._core.operands import Planes
 from .._core.precision import widen_for_product
+from .._core.saved_products import ALL_BITS
 from . import short_dft
 from .linear import resize, sizes
 
@@ -104,7 +105,8 @@ def _butterflies(blocks: Planes, sign: int, scale: float) -> Planes:
     hartley = tf.constant(scale / 2 * (np.cos(angles) + np.sin(angles)).round(15), blocks[0].dtype)
     sums = []
     for block in blocks:
-        rows = tf.matmul(hartley, tf.reshape(tf.transpose(block, [1, 0, 2]), [radix, a * b]))
+        with tf.name_scope(ALL_BITS):
+            rows = tf.matmul(hartley, tf.reshape(tf.transpose(block, [1, 0, 2]), [radix, a * b]))
         rows = tf.cast(rows, dtype)
         ahead, behind = rows[:-1], tf.reverse(rows[1:], [0])
         sums.append((ahead + behind, ahead - behind))

@@ -15,6 +15,7 @@ from .._core.algebra import is_zero
 from .._core.derivative_rules import with_rule
 from .._core.operands import Planes
 from .._core.precision import holds_bfloat16, widen_for_product
+from .._core.saved_products import ALL_BITS
 from .._core.target import Target
 from .linear import sizes
 from .subscripts import Labels, labels_in
@@ -80,7 +81,8 @@ def _product(labels: Sequence[Labels], a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 
     if holds_bfloat16(a) and holds_bfloat16(b):
         return with_rule(lambda x: [as_matmul(labels, x[0], x[1], _narrow_matmul)], rule, [a, b])[0]
-    return tf.cast(as_matmul(labels, widen_for_product(a), widen_for_product(b)), tf.float32)
+    with tf.name_scope(ALL_BITS):
+        return tf.cast(as_matmul(labels, widen_for_product(a), widen_for_product(b)), tf.float32)
 
 
 def _narrow_matmul(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:

@@ -8,6 +8,7 @@ import tensorflow as tf
 from .._core.algebra import product
 from .._core.barriers import gradients_apart, stored
 from .._core.operands import Planes
+from .._core.saved_products import ALL_BITS
 from .._core.target import Target
 
 
@@ -52,8 +53,9 @@ def _transposed(matrix: np.ndarray, planes: Planes) -> tf.Tensor:
 
 def _product(transposed: tf.Tensor, plane: tf.Tensor) -> tf.Tensor:
     wide = tf.cast(plane, transposed.dtype)
-    if plane.shape[2] == 1:
-        result = tf.expand_dims(tf.matmul(tf.squeeze(wide, 2), transposed), 2)
-    else:
-        result = tf.einsum("jk,ajb->akb", transposed, wide)
+    with tf.name_scope(ALL_BITS):
+        if plane.shape[2] == 1:
+            result = tf.expand_dims(tf.matmul(tf.squeeze(wide, 2), transposed), 2)
+        else:
+            result = tf.einsum("jk,ajb->akb", transposed, wide)
     return tf.cast(result, plane.dtype)

@@ -4,6 +4,7 @@ import copyreg
 import functools
 import types
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -25,9 +26,9 @@ def port(
 ) -> Any:
     """Makes unchanged `complex64` TensorFlow code run on Pairs, with no complex dtype in its graph.
 
-    The port does what the original does, with each complex result rounded once. Each call traces
-    `fn` with a `complex64` tensor in place of each Pair, and builds it again from float32 planes.
-    To trace only once, wrap the call in a `tf.function`.
+    The port does what the original does, and rounds only where you ask. Each call traces `fn` with
+    a `complex64` tensor in place of each Pair, and builds it again from float32 planes. An eager
+    call runs op by op, so for speed wrap it in a `tf.function`.
 
     >>> import tensorflow as tf, bcomplex32 as bc
     >>> @bc.port
@@ -42,14 +43,15 @@ def port(
         keep: The ops that stay on TensorFlow's complex kernels: `"fft"`, `"linalg"` or op types
             such as `"Svd"`; one or several.
         recompute: `True` saves memory: the backward pass holds a few checkpoints, and computes the
-            rest again. `"bfloat16"` also stores those in bfloat16, which costs the gradient some
-            accuracy. Neither changes the results.
+            rest again. `"bfloat16"` also stores most of those in bfloat16, which costs the gradient
+            some accuracy. Neither changes the results.
 
     Returns:
         A function, layer, model or module, as `fn` is. It shares the weights of `fn`.
-        Each `complex64` result becomes a Pair, and other results keep their
-        dtype. A call raises a `TypeError`, with the op and its line, if `fn` has a complex op that
-        is neither known nor kept.
+        If a call has Pairs and no `complex64` argument, or no complex argument at all, each
+        `complex64` result is rounded to a Pair. Otherwise every result keeps its dtype. A call
+        raises a `TypeError`, with the op and its line, at a complex op that is neither known nor
+        kept.
     """
     if recompute not in (False, True, "bfloat16"):
         raise ValueError(f'recompute is False, True or "bfloat16", not {recompute!r}')
@@ -59,7 +61,9 @@ def port(
     _require_portable(fn)
     if isinstance(fn, View):
         earlier, fn = fn.porting.options, fn.porting.original
-        options = Options(options.keep | earlier.keep, recompute or earlier.recompute)
+        options = replace(
+            earlier, keep=options.keep | earlier.keep, recompute=recompute or earlier.recompute
+        )
     if isinstance(fn, keras.Layer):
         return ported_layer(fn, options)
     if isinstance(fn, AutoTrackable):

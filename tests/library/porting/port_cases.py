@@ -117,7 +117,7 @@ def signs(z):
 
 def shuffled(shuffle):
     """Whatever the order, the sum of squares is the same if the planes stay together."""
-    return lambda a, b: b * tf.reduce_sum(shuffle(signs(a)[0] + [1, 3j, 5]) ** 2)
+    return lambda a, b: b * tf.reduce_sum(shuffle(tf.stop_gradient(signs(a))[0] + [1, 3j, 5]) ** 2)
 
 
 UNARY = {

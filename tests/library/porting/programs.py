@@ -182,6 +182,8 @@ class Program(keras.layers.Layer):
         self.names, self.parts = [], []
         kinds = [OPS, OPS, READS, READS, EFFECTS, LAYERS, LAYERS_WITH_LOSSES, NESTS, NESTS]
         self.steps = [self._step(kinds) for _ in range(self.rng.integers(2, 6))]
+        self.shown = [*map(bool, self.rng.integers(2, size=len(self.steps)))]
+        self.display = self.add_weight([], "ones")  # only what is shown depends on it
         self.built = True
 
     def _near(self, mean):
@@ -226,7 +228,11 @@ class Program(keras.layers.Layer):
         return watched
 
     def call(self, z):
-        """The result, and a loss that is not rounded."""
-        for step in self.steps:
+        """The result, a loss, and side results. Those in decibels have an infinite slope."""
+        sides = []
+        for step, is_shown in zip(self.steps, self.shown, strict=True):
             z = step(z)
-        return z, tf.reduce_sum(parts(small(z)) * np.cos(np.arange(48, dtype="f4")).reshape(3, 16))
+            size = tf.abs(z + 3) * np.float32(np.arange(8) > 0)
+            sides.append(tf.math.log(size * self.display) if is_shown else tf.tanh(size / 4))
+        weights = np.cos(np.arange(48, dtype="f4")).reshape(3, 16)
+        return z, tf.reduce_sum(parts(small(z)) * weights), sides

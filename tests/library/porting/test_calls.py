@@ -9,24 +9,16 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 import bcomplex32 as bc
 from bcomplex32._porting.port import original_of
-from bcomplex32._porting.wrappers import eager
 from modes import run, values
 from porting import H, X, assert_close, complex_ops, gradient
 
 ORIGINAL = bc.to_complex64(X)
 J = bc.as_pair(1j)
 GAIN = 1
-
-
-@pytest.fixture
-def builds(monkeypatch):
-    """One item for each program that an eager call builds."""
-    made, build = [], eager.EagerRunner._built
-    monkeypatch.setattr(eager.EagerRunner, "_built", lambda *x: made.append(1) or build(*x))
-    return made
 
 
 @pytest.fixture
@@ -87,33 +79,80 @@ def test_a_change_that_the_caller_would_not_see_is_refused():
         bc.port(lambda state: state.update(h=state["h"] * 2))({"h": J})
 
 
-def test_new_numbers_and_arrays_need_no_new_build(builds):
-    ported = bc.port(lambda z, x, n: tf.nn.silu(tf.abs(z * np.random.normal() * np.sqrt(x) * n)))
-    results = {values(ported(X, np.full(8, n + 1.0), n + 1)).tobytes() for n in range(4)}
-    assert len(results) == 4 and len(builds) == 1
+def test_what_a_rule_reads_as_a_constant_is_read_on_each_call():
+    spectrum = bc.port(lambda x, d: tf.signal.rfft(x, [tf.cast(tf.constant(d) * 10, tf.int32)]))
+    for d, n in (0.61, 6), (0.71, 7):
+        assert_close(spectrum(tf.range(10.0), d), np.fft.rfft(np.arange(10), n))
+    flag = None
+    running = bc.port(lambda z: tf.math.cumprod(z, tf.cast(flag, tf.int32)))
+    for axis in 0, 1:
+        flag = tf.constant(bool(axis))
+        assert_close(running(X), np.cumprod(values(X), axis))
 
 
-def test_a_custom_gradient_sees_the_present_python_value():
-    factor = None
-    ported = bc.port(tf.custom_gradient(lambda z: (z, lambda g: g * factor)))
-    for factor in 1, -3:
-        assert complex(gradient(ported, J, weigh=False)[0]) == factor
+@pytest.mark.parametrize("mode", ["eager", "graph"])
+@pytest.mark.parametrize("make", [complex, lambda k: tf.constant(k, tf.complex64)])
+def test_a_custom_gradient_sees_the_values_of_the_backward_pass(mode, make):
+    first, second = make(1), make(-3)
+    settings = {}
+    ported = bc.port(tf.custom_gradient(lambda z: (z, lambda g: g * settings["k"])))
+
+    def step(z):
+        settings["k"] = first
+        with tf.GradientTape() as tape:
+            tape.watch(z)
+            result = ported(z)
+        settings["k"] = second
+        return tape.gradient(result.real, z)
+
+    assert complex(run(mode, step, J)) == -3
 
 
-def test_calls_leave_nothing_behind_but_a_bounded_cache(builds, monkeypatch):
-    monkeypatch.setattr(eager, "MAX_BUILT", 4)
-    graphs = []
+def test_a_custom_gradient_that_comes_to_read_another_of_the_functions_values_is_refused():
+    read = []
 
     @bc.port
-    def function(z, shift):
-        graphs.append(weakref.ref(z.graph))
-        return tf.nn.silu(tf.math.real(tf.roll(z, shift, 1)))
+    def function(z):
+        read[:] = z * 2, z * 3
+        return tf.custom_gradient(lambda h: (h, lambda g: g * read[0]))(z)
 
-    for shift in range(12):
-        function(X, shift)
-        function(X, -1)  # in use, so it stays
+    with tf.GradientTape() as tape:
+        tape.watch(J)
+        result = function(J)
+    read.reverse()
+    with pytest.raises(TypeError, match="now uses other tensors"):
+        tape.gradient(result.real, J)
+
+
+@pytest.mark.parametrize("recompute", [False, True])
+def test_a_call_keeps_nothing_of_the_users_alive(recompute):
+    graphs = []
+
+    @bc.port(recompute=recompute)
+    def function(z, gain):
+        graphs.append(weakref.ref(z.graph))
+        return tf.map_fn(lambda x: tf.nn.silu(x * gain), tf.math.real(z))
+
+    gc.disable()  # the memory must be free at once, and not after the next collection
+    try:
+        gain = tf.Variable(2.0)
+        handle = weakref.ref(gain.handle)
+        function(X, gain)
+        del gain
+        assert handle() is None
+    finally:
+        gc.enable()
     gc.collect()
-    assert len(builds) == 13 and sum(graph() is not None for graph in graphs) <= 4
+    assert graphs[0]() is None
+
+
+def test_an_eager_call_builds_no_function_and_compiles_a_compiled_one_once():
+    compiled = tf.function(lambda z: tf.exp(z) * 2, jit_compile=True)
+    ported = bc.port(lambda z: compiled(tf.signal.fft(z)))
+    ported(X)
+    known = context.context().list_function_names()
+    assert_close(ported(H), 2 * np.exp(np.fft.fft(values(H))))
+    assert context.context().list_function_names() <= known
 
 
 def noisy(z, gain=1):
@@ -133,18 +172,16 @@ def test_random_ops_draw_what_the_originals_draw(wrap, no_seed_after):
     np.testing.assert_allclose(draws(bc.port(noisy), X), draws(noisy, ORIGINAL), atol=1e-6)
 
 
-def test_draws_in_a_loop_or_from_data_are_fresh_and_follow_the_seed(no_seed_after):
-    @bc.port
-    def function(z, shift):
+def test_draws_in_a_loop_or_from_data_are_the_originals(no_seed_after):
+    def function(z):
         rows = tf.map_fn(lambda x: x * tf.random.normal([]), tf.math.real(z))
-        return tf.roll(rows, shift * 3, 0), tf.random.shuffle(tf.reshape(tf.abs(z), [-1]))
+        return tf.concat([rows[-1], tf.random.shuffle(tf.math.imag(z[0]))], 0)
 
-    def draws(seed):
-        tf.random.set_seed(seed)
-        return [x.numpy().tobytes() for shift in (0, 0, 1) for x in function(X, shift)]
+    def draws(function, z):
+        tf.random.set_seed(1)
+        return [function(z) for _ in range(3)]
 
-    first, second = draws(1), draws(2)
-    assert len({*first, *second}) == 12 and draws(1) == first
+    np.testing.assert_array_equal(draws(bc.port(function), X), draws(function, ORIGINAL))
 
 
 def test_a_seed_that_the_function_sets(no_seed_after):

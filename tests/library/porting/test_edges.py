@@ -99,8 +99,9 @@ def compare(functions, forms, planes, mode):
 def settings(forms):
     """By default each form runs in one setting, and they take turns."""
     each = list(itertools.product(["graph", "xla"], [np.float32, np.float64]))
+    each.insert(1, ("eager", np.float32))
     cases = [
-        pytest.param(form, *one, marks=[] if one == each[place % 4] else [pytest.mark.full])
+        pytest.param(form, *one, marks=[] if one == each[place % len(each)] else [pytest.mark.full])
         for place, form in enumerate(forms)
         for one in each
     ]

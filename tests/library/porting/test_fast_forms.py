@@ -92,7 +92,8 @@ def test_batches_of_tiny_matrices(mode):
 def test_a_squared_size_needs_no_scaling(power):
     ported, original = bc.port(power), bc.to_complex64(X)
     assert_close([ported(X), *gradient(ported, X)], [power(original), *gradient(power, original)])
-    assert "Bitcast" not in op_types("graph", ported, X)
+    assert "Bitcast" in op_types("xla", bc.port(tf.abs), X)  # which reads the exponent
+    assert "Bitcast" not in op_types("xla", ported, X)
 
 
 def test_two_kept_ops_are_joined_directly():

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from keras.src.saving import serialization_lib
 
 import bcomplex32 as bc
 from bcomplex32.evidence.scans import scan_graphdef
@@ -63,8 +64,8 @@ def functional(wrap=lambda layer: layer):
 class Subclassed(keras.Model):
     """It returns a complex value, and builds on its first call."""
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, **options):
+        super().__init__(**options)
         self.filter, self.head = Filter(), keras.Sequential(head())
 
     def call(self, z):
@@ -110,7 +111,7 @@ def full(*values):
     [
         (sequential, False, {"run_eagerly": True}, 90),
         (functional, True, {"jit_compile": True}, 90),
-        (Subclassed, False, {}, 50),  # its result is rounded
+        (Subclassed, False, {}, 90),
         (OwnStep, True, {}, 90),
         full(functional, "bfloat16", {}, 50),
         full(OwnStep, False, {"jit_compile": True}, 90),
@@ -126,7 +127,7 @@ def test_a_model_trains_as_its_original(make, recompute, options, decibels):
     assert [*map(id, ported.variables)] == [*map(id, original.variables)] and not original.compiled
     predicted = ported.predict(PAIRS, verbose=0)
     assert type(predicted) is np.ndarray
-    assert_close(predicted, original.predict(SIGNALS, verbose=0))
+    assert_close(predicted, original.predict(SIGNALS, verbose=0), 100)
     step = tf.function(ported.train_step).get_concrete_function((PAIRS, LABELS))
     assert scan_graphdef(step.graph.as_graph_def()) == []
 
@@ -143,7 +144,7 @@ def test_two_replicas_train_as_the_original():
 
 def test_ported_layers_train_in_a_model_and_reload(tmp_path):
     original, model = made(functional), made(functional, bc.port)
-    assert_close(fitted(model), fitted(original), 40)  # each rounds its result
+    assert_close(fitted(model), fitted(original), 90)
     model.save(tmp_path / "model.keras")
     reloaded = keras.saving.load_model(tmp_path / "model.keras")
     np.testing.assert_array_equal(reloaded(SIGNALS), model(SIGNALS))
@@ -179,7 +180,7 @@ def test_a_pair_reaches_a_ported_call_in_a_reloaded_model(tmp_path):
     keras.Model(x, last(PortedCall()(x))).save(tmp_path / "model.keras")
     result = keras.saving.load_model(tmp_path / "model.keras")(np.ones((1, 2)))
     assert values(bc.as_pair(result)).tolist() == [[-1, -1]]
-    with pytest.raises(TypeError, match="ambiguous"):
+    with serialization_lib.SafeModeScope(False), pytest.raises(TypeError, match="ambiguous"):
         last([keras.Input([2], dtype="bfloat16") for _ in range(2)])
 
 
@@ -259,6 +260,100 @@ def test_masks_and_losses_pass_in_and_out(wrap):
     assert_close(results(bc.port), results(lambda f, **_: f), 120)
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "graph"])
+def test_a_loss_counts_once_in_a_model_that_holds_a_port_and_its_original(wrap):
+    class Both(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.dense = keras.layers.Dense(1, activity_regularizer="l2", kernel_regularizer="l1")
+            self.ported, self.again = bc.port(self.dense), bc.port(self.dense)
+
+        def call(self, x):
+            return self.ported(x)
+
+    model, x = Both(), tf.ones([1, 2])
+    found = wrap(lambda: (model(x), model.losses)[1])()
+    model.dense(x)
+    assert_close(found, model.dense.losses, 120)
+
+
+def test_a_port_and_its_original_each_save_their_own_optimizer(tmp_path):
+    def compiled():
+        ported = bc.port(keras.Sequential([keras.Input([2]), keras.layers.Dense(2)]))
+        ported.compile("adam", "mse")
+        ported.original.compile("adam", "mse")
+        return ported
+
+    ported = compiled()
+    ported.fit(LABELS, LABELS, batch_size=4, verbose=0)
+    ported.original.compile("adam", "mse")
+    ported.original.train_on_batch(LABELS, LABELS)
+    for side, steps in (lambda model: model, 4), (lambda model: model.original, 1):
+        path = tf.train.Checkpoint(model=side(ported)).write(str(tmp_path / "checkpoint"))
+        for restored in compiled(), compiled().original:
+            restored.optimizer.build(restored.trainable_variables)
+            tf.train.Checkpoint(model=restored).read(path)
+            assert int(restored.optimizer.iterations) == steps
+            assert_close(
+                restored.optimizer.variables[2:], side(ported).optimizer.variables[2:], 140
+            )
+    late = bc.port(keras.Sequential([keras.Input([2]), keras.layers.Dense(2)]))
+    tf.train.Checkpoint(model=late).read(path)
+    late.compile("adam", "mse")
+    assert int(late.optimizer.iterations) == 1
+
+
+@pytest.mark.parametrize("make", [sequential, functional, Subclassed])
+def test_a_ports_clone_is_a_port(make):
+    ported = bc.port(make(), keep="fft", recompute=True)
+    ported(PAIRS)
+    ported.compile("rmsprop", "mse")
+    clone = keras.models.clone_model(ported)
+    assert clone.porting.options == ported.porting.options and type(clone.original) is type(
+        ported.original
+    )
+    assert isinstance(clone.optimizer, keras.optimizers.RMSprop)
+    clone(PAIRS)
+    assert not {*map(id, clone.weights)} & {*map(id, ported.weights)}
+    clone.set_weights(ported.get_weights())
+    assert_close(clone(SIGNALS), ported(SIGNALS), 140)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "graph"])
+def test_a_stateless_call_returns_the_state_and_the_losses(wrap):
+    def results(model):
+        def call(z):
+            weights = [x.value * 2 for x in model.trainable_variables]
+            state = [x.value for x in model.non_trainable_variables]
+            with tf.GradientTape() as tape:
+                tape.watch(weights)
+                found = model.stateless_call(weights, state, z, training=True, return_losses=True)
+                loss = tf.reduce_sum(found[0] ** 2) + sum(found[2])
+            return tf.nest.flatten([found, tape.gradient(loss, weights[:2])])
+
+        return wrap(call)(tf.constant(SIGNALS))
+
+    truth = results(made(functional))
+    for model in bc.port(made(functional), recompute=True), made(functional, bc.port):
+        assert_close(results(model), truth, 90)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "graph"])
+def test_an_embeddings_gradient_stays_sparse(wrap):
+    layers = [keras.layers.Embedding(50, 8), *(keras.layers.Dense(8, "tanh") for _ in range(8))]
+    model, tokens = keras.Sequential(layers), tf.constant([[3, 1, 3]] * 40)
+    model(tokens)
+
+    def slices(model):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(model(tokens))
+        return tape.gradient(loss, layers[0].embeddings)
+
+    found, truth = (wrap(lambda m=m: slices(m))() for m in (bc.port(model, recompute=True), model))
+    assert isinstance(found, tf.IndexedSlices) and isinstance(truth, tf.IndexedSlices)
+    assert_close(found, truth, 110)
+
+
 class Gain(tf.Module):
     def __init__(self, value):
         self.gain = tf.Variable(value)
@@ -285,6 +380,6 @@ def test_what_cannot_work_is_refused_at_once():
     for given, remedy in (Filter, "an instance"), (legacy(), "Keras 3"), (tf.Module(), "methods"):
         with pytest.raises(TypeError, match=remedy):
             bc.port(given)
-    h = bc.port(Filter())(keras.Input([8], dtype="complex64"))
+    h = bc.port(keras.layers.Lambda(tf.signal.rfft))(keras.Input([8]))
     with pytest.raises(TypeError, match="port the whole model"):
         keras.layers.Flatten()(h)

@@ -91,7 +91,7 @@ def test_arrays_that_must_stay_numpys():
 def test_stand_ins_for_a_pair_and_tensorflows_own_functions():
     module = tf.Module()
     module.z = bc.Pair(*map(tf.Variable, X))
-    for z in (X, module.z, run("saved_model", lambda z: z, X), bc.to_complex64(X)):
+    for z in (X, module.z, run("saved_model", lambda z: z, X)):
         padded = bc.port(tf.pad)(z, [[0, 1], [2, 0]])
         np.testing.assert_array_equal(values(padded), np.pad(values(X), [[0, 1], [2, 0]]))
     assert bc.port(tf.add)(*X).dtype == tf.bfloat16  # two arguments are not one Pair

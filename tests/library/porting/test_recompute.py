@@ -44,7 +44,7 @@ def deep(z, block=lambda z: z, depth=8):
     """Each block also reads the first value, and every other one an earlier value."""
     earlier = first = z * 0.5
     for place in range(depth):
-        z = block(tf.exp(z * 0.3) * 0.5 + first * z[::-1] * 0.1)
+        z = block(tf.tanh(z * 0.3 + 0.5) + first * z[::-1] * 0.1)
         z, earlier = (z + earlier, z) if place % 2 else (z, earlier)
     return z
 

@@ -203,7 +203,7 @@ def test_a_custom_gradient_that_cannot_be_traced_is_refused_once_it_is_needed():
     ported = bc.port(tf.custom_gradient(lambda z: (tf.exp(z), lambda g: g * g.numpy())))
     assert_close(ported(X), tf.exp(ORIGINAL))
     with pytest.raises(TypeError, match=r"test_state\.py:\d+: its custom gradient cannot be"):
-        gradient(ported, X)
+        gradient(lambda z: ported(z), X)
 
 
 @pytest.mark.parametrize("mode", ["eager", "xla"])

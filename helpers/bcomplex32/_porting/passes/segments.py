@@ -1,7 +1,7 @@
 """Divides a program into segments, from the sizes of its values and what may run twice."""
 
 import itertools
-import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,16 +9,13 @@ import tensorflow as tf
 
 from ..._core.target import Target
 from ..tracing.program import CALLS, Key, Program, Step
+from . import dataflow
+from .dataflow import FREE, size_of
 from .planner import Cost, plan
 
-_UNKNOWN_LENGTH = 64  # mostly a batch, which scales all sizes alike
-_UNKNOWN_RANK = 2**20  # elements
-
-# Parts of the names of heavy ops. XLA fuses most others, and so holds a share of their results.
-_HEAVY = ("MatMul", "Einsum", "FFT", "Conv", "Matrix", "Cholesky", "Pool", "Norm", "While", "If")
+# XLA stores the results of heavy ops and of these. It fuses most others, and so holds a share.
+_UNFUSED = ("Matrix", "Cholesky", "Pool", "Norm", "While", "If")
 _FUSED_SHARE, _UNFUSED_SHARE = 0.25, 0.75
-# No gradient needs the results of these more than it needs their inputs.
-_FREE = ("Const", "ExpandDims", "Identity", "IdentityN", "Reshape", "Squeeze", "StopGradient")
 
 # Checkpoints must bring a whole model's memory down to this share.
 _WORTH_A_WHOLE = 0.8
@@ -26,49 +23,70 @@ _WORTH_A_WHOLE = 0.8
 _WORTH_A_LAYER = 0.5
 
 
+class Replay(NamedTuple):
+    """Steps that the backward pass runs again, and differentiates together.
+
+    They all lead to the same outputs. Otherwise an output that the loss does not use would send
+    back zeros, which turn into NaN at an infinite slope.
+    """
+
+    steps: Sequence[Step]
+    reads: Sequence[Key]  # the values that they need
+    seeds: Sequence[Key]  # those of them from which they make random numbers again
+    results: Sequence[Key]  # the values whose gradients they take back
+
+
 class Segment(NamedTuple):
     steps: Sequence[Step]
-    repeated: Sequence[Step] = ()  # what the backward pass runs again
-    reads: Sequence[Key] = ()  # the values that those steps need
-    seeds: Sequence[Key] = ()  # those of them from which it makes random numbers again
-    results: Sequence[Key] = ()  # the values whose gradients they take back
-    checkpoints: Sequence[Key] = ()  # the large values that it leaves for later segments
+    replays: Sequence[Replay] = ()  # none takes a gradient from an earlier one
+    rounded: Sequence[Key] = ()  # the large values that later segments may read in bfloat16
 
 
 def segments_of(
-    program: Program, target: Target, stored_share: float = 1.0, is_whole: bool = False
+    program: Program,
+    target: Target,
+    *,
+    in_bfloat16: bool = False,
+    is_whole: bool = False,
+    is_eager: bool = False,
 ) -> list[Segment]:
-    """`stored_share` is the size of a checkpoint over that of its value.
-
-    `is_whole` says that the program is all of a model, as one that returns a loss is anyway.
-    """
-    return [*_Division(program, target, stored_share, is_whole).segments()]
-
-
-def size_of(tensor: tf.Tensor) -> float:
-    """In bytes, with a guess for what is unknown."""
-    if tensor.shape.rank is None:
-        return _UNKNOWN_RANK * tensor.dtype.size
-    return math.prod(_UNKNOWN_LENGTH if n is None else n for n in tensor.shape) * tensor.dtype.size
+    """`is_whole` says that the program is all of a model, as one that returns a loss is anyway."""
+    return [*_Division(program, target, in_bfloat16, is_whole, is_eager).segments()]
 
 
 class _Division:
     def __init__(
-        self, program: Program, target: Target, stored_share: float, is_whole: bool
+        self, program: Program, target: Target, in_bfloat16: bool, is_whole: bool, is_eager: bool
     ) -> None:
+        self.steps = steps = program.steps
+        self.is_whole, self.is_eager = is_whole, is_eager
         self.share = _FUSED_SHARE if target.xla else _UNFUSED_SHARE
-        self.steps, self.stored_share, self.is_whole = program.steps, stored_share, is_whole
         self.tensors = {
             key: tensor
-            for step in self.steps
+            for step in steps
             for key, tensor in zip(step.outputs, step.op.outputs, strict=True)
         }
-        self.constants = {s.outputs[0]: s for s in self.steps if s.op.type == "Const"}
-        self.draws, self.written = _draws(self.steps), _written(self.steps)
-        self.seeds = _seeds(self.steps).difference(self.constants)
-        self.last_use = {key: place for place, step in enumerate(self.steps) for key in step.reads}
-        self.last_use |= dict.fromkeys(program.outputs, len(self.steps))
-        self.last_gradient = self._gradient_paths(program.outputs)
+        self.constants = {s.outputs[0]: s for s in steps if s.op.type == "Const"}
+        self.draws = dataflow.draws(steps)
+        self.seeds = dataflow.seeds(steps).difference(self.constants)
+        heavy = [*filter(dataflow.is_heavy, steps)]
+        unfused = [step for step in steps if any(part in step.op.type for part in _UNFUSED)]
+        self.written = dataflow.operands_and_results(steps, heavy + unfused)
+        self.roundable: set[Key] = set()
+        if in_bfloat16:
+            self.roundable = {key for key, x in self.tensors.items() if x.dtype == tf.complex64}
+            self.roundable |= dataflow.operands_and_results(steps, heavy)
+            self.roundable -= dataflow.phases(program)
+
+        self.last_use = {key: place for place, step in enumerate(steps) for key in step.reads}
+        self.last_use |= dict.fromkeys(program.outputs, len(steps))
+        reached = dataflow.outputs_reached(program, is_eager)
+        self.reached = {key: bits for key, bits in reached.items() if key in self.tensors}
+        # The steps from which each value gets a gradient. None stands for the caller.
+        self.senders = defaultdict[Key, set[Step | None]](set, {k: {None} for k in program.outputs})
+        for step in steps:
+            for key in dataflow.gradient_inputs(step) if self._leads_to(step) else ():
+                self.senders[key].add(step)
         outputs = [self.tensors[key] for key in program.outputs if key in self.tensors]
         self.output_size = sum(size_of(tensor) for tensor in outputs if tensor.shape.rank != 0)
 
@@ -88,9 +106,8 @@ class _Division:
         is_whole = self.is_whole or self.output_size <= total / 100
         is_worth = found.peak < total * (_WORTH_A_WHOLE if is_whole else _WORTH_A_LAYER)
         for part in found.segments if is_worth else [range(end - start)]:
-            if is_whole and start + part.stop == len(
-                self.steps
-            ):  # the backward pass begins with it
+            is_last = start + part.stop == len(self.steps)
+            if is_whole and is_last:  # the backward pass begins with it
                 yield Segment(self.steps[start + part.start : end])
             else:
                 yield self._recomputed(start + part.start, start + part.stop)
@@ -98,102 +115,63 @@ class _Division:
     def _recomputed(self, start: int, end: int) -> Segment:
         steps = self.steps[start:end]
         own = [step for step in steps if step.inputs and self._is_repeatable(step)]
-        made = [key for step in own for key in step.outputs]
-        results = [key for key in made if self.last_gradient.get(key, -1) >= end]
-        needed, repeated = set(results), []
-        for step in reversed(own):
-            if not needed.isdisjoint(step.outputs):
-                needed.update(step.reads)
-                repeated.append(step)
-        if sum(self._held(step) > 0 for step in repeated) < 2:  # nothing lies inside it
+        if sum(self._held(step) > 0 for step in own) < 2:  # nothing lies inside it
             return Segment(steps)
-        outside = sorted(needed.difference(made))
+        # A step leads to every output that its users lead to, so its number is at least theirs.
+        groups = sorted({*map(self._leads_to, own)} - {0}, reverse=True)
+        made = [key for step in own for key in step.outputs if key in self.roundable]
         later = [key for key in made if end <= self.last_use.get(key, 0) < len(self.steps)]
         largest = max((size_of(self.tensors[key]) for key in later), default=0)
         return Segment(
             steps,
+            [self._replay(own, outputs) for outputs in groups],
+            [key for key in later if size_of(self.tensors[key]) > largest / 8],
+        )
+
+    def _replay(self, steps: list[Step], outputs: int) -> Replay:
+        """Of the steps that lead to these outputs, with what they need that has no gradient."""
+        group = {step for step in steps if self._leads_to(step) == outputs}
+        made = [key for step in steps if step in group for key in step.outputs]
+        results = [key for key in made if key in self.reached and self.senders[key] - group]
+        needed, repeated = set(results), []
+        for step in reversed(steps):
+            if self._leads_to(step) in (0, outputs) and not needed.isdisjoint(step.outputs):
+                needed.update(step.reads)
+                repeated.append(step)
+        outside = sorted(needed.difference(key for step in repeated for key in step.outputs))
+        return Replay(
             [self.constants[key] for key in outside if key in self.constants] + repeated[::-1],
             [key for key in outside if key not in self.constants],
             [key for key in outside if key in self.seeds],
             results,
-            [key for key in later if size_of(self.tensors[key]) > largest / 8],
         )
 
     def _cost(self, step: Step, start: int) -> Cost:
         if not (step.inputs and self._is_repeatable(step)):
             return Cost(0)
         stored = [
-            (size_of(self.tensors[key]) * self.stored_share, self.last_use[key] - start)
+            (size_of(self.tensors[key]) / (1 + (key in self.roundable)), self.last_use[key] - start)
             for key in step.outputs
             if key in self.last_use
         ]
         return Cost(self._held(step), stored)
 
     def _held(self, step: Step) -> float:
-        keys = [] if step.op.type in _FREE else self.last_gradient.keys() & step.outputs
+        keys = [] if step.op.type in FREE else self.reached.keys() & step.outputs
         return sum(
             size_of(self.tensors[k]) * (1 if k in self.written else self.share) for k in keys
         )
 
+    def _leads_to(self, step: Step) -> int:
+        return dataflow.reached_by(step, self.reached)
+
     def _is_repeatable(self, step: Step) -> bool:
+        """The outputs of an eager branch or loop need not all have a gradient, as a replay's do."""
         has_effect = step.op.op_def.is_stateful and step.op.type != "CheckNumerics"
         has_array = any(x.dtype == tf.variant for x in (*step.op.inputs, *step.op.outputs))
-        return not (has_effect or has_array or step.op.type in CALLS or step in self.draws)
+        is_call = step.op.type in CALLS or (self.is_eager and bool(step.bodies))
+        return not (has_effect or has_array or is_call or step in self.draws)
 
     def _is_fixed(self, step: Step) -> bool:
-        is_between = all(self.last_gradient.keys() & keys for keys in (step.inputs, step.outputs))
+        is_between = all(self.reached.keys() & keys for keys in (step.inputs, step.outputs))
         return is_between and step not in self.draws and not self._is_repeatable(step)
-
-    def _gradient_paths(self, outputs: list[Key]) -> dict[Key, int]:
-        """For each value that an output's gradient reaches, the last step that passes it on."""
-        last: dict[Key, int] = {}
-
-        def reach(keys: Sequence[Key], place: int) -> None:
-            for key in keys:
-                if key in self.tensors and _has_gradient(self.tensors[key]):
-                    last.setdefault(key, place)
-
-        reach(outputs, len(self.steps))
-        for place, step in reversed([*enumerate(self.steps)]):
-            if step.op.type != "StopGradient" and any(key in last for key in step.outputs):
-                chosen = step.gradient.inputs if step.gradient else range(len(step.inputs))
-                reach([step.inputs[each] for each in chosen], place)
-        return last
-
-
-def _has_gradient(tensor: tf.Tensor) -> bool:
-    return tensor.dtype.is_floating or tensor.dtype.is_complex or tensor.dtype == tf.variant
-
-
-def _draws(steps: list[Step]) -> set[Step]:
-    """The random steps, and those that only shape their numbers, as into a mask."""
-    constant = {key for step in steps if step.op.type == "Const" for key in step.outputs}
-    draws: set[Step] = set()
-    drawn: set[Key] = set()
-    for step in steps:
-        given = set(step.reads) - constant
-        if step.is_random or (given and given <= drawn):
-            draws.add(step)
-            drawn.update(step.outputs)
-    return draws
-
-
-def _seeds(steps: list[Step]) -> set[Key]:
-    """The values that lead to the seed of a stateless random op, such as Keras's dropout has."""
-    keys: set[Key] = set()
-    for step in reversed(steps):
-        if not keys.isdisjoint(step.outputs):
-            keys.update(step.inputs)
-        elif step.op.type.startswith("StatelessRandomGetKeyCounter"):
-            keys.add(step.inputs[0])
-    return keys
-
-
-def _written(steps: list[Step]) -> set[Key]:
-    """The operands and results of heavy steps, which XLA cannot fuse away."""
-    keys: set[Key] = set()
-    for step in reversed(steps):
-        is_heavy = any(part in step.op.type for part in _HEAVY)
-        if is_heavy or (step.op.type in _FREE and not keys.isdisjoint(step.outputs)):
-            keys.update(step.inputs, step.outputs)
-    return keys

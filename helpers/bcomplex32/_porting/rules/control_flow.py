@@ -15,10 +15,19 @@ def call(node: Node, *inputs: Value) -> list[Value]:
     """A function that the user asked to have compiled. Other calls were inlined when read."""
     graph = func_graphs.function_graph(node.op, node["f"])
 
-    def rebuilt() -> list[Value]:
-        return [*map(written_out, node.walk(graph, inputs)[: len(node.op.outputs)])]
+    def rebuilt(*given: Value) -> list[Value]:
+        return [*map(written_out, node.walk(graph, given)[: len(node.op.outputs)])]
 
-    return tf.function(rebuilt, autograph=False, jit_compile=True)()
+    if not tf.executing_eagerly():
+        return tf.function(lambda: rebuilt(*inputs), autograph=False, jit_compile=True)()
+    # The user's graph holds the compiled port, so that the next eager call compiles nothing.
+    given = [*map(written_out, inputs)]
+    key = node.settings, node.target, *((x.shape, x.dtype) for x in tf.nest.flatten(given))
+    ports = graph.bcomplex32_ports = getattr(graph, "bcomplex32_ports", {})
+    if key not in ports:
+        compiled = tf.function(rebuilt, autograph=False, jit_compile=True)
+        ports[key] = compiled.get_concrete_function(*given)
+    return ports[key](*given)
 
 
 def branch(node: Node, choice: tf.Tensor, *inputs: Value) -> list[Value]:

@@ -1,6 +1,6 @@
 """One op of the traced graph, as a rule sees it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -23,28 +23,24 @@ class Node:
 
     op: tf.Operation
     target: Target
-    walk: Callable[[Any, Sequence[Value]], list[Value]] = field(default=lambda *_: [])
-    changed: dict[str, int] = field(default_factory=dict)  # in place of the op's own attributes
+    walk: Callable[[Any, Sequence[Value]], list[Value]]
+    settings: Hashable  # equal for two nodes whose `walk` builds the same
     # What must have run before an op that has this one as a control input.
     effects: list[Any] = field(default_factory=list)
     in_float64: bool = False  # the planes are wider than the op's own
 
     def __getitem__(self, attribute: str) -> Any:
-        return self.changed.get(attribute) or self.op.get_attr(attribute)
+        return self.op.get_attr(attribute)
 
     def copy(self, *inputs: tf.Tensor, real: bool = True) -> list[tf.Tensor]:
         """The same op on other inputs. With `real`, its complex dtypes become their planes'."""
-        attributes = {k: v for k, v in self.op.node_def.attr.items() if not k.startswith("_")}
-        for value in attributes.values() if real else []:
-            if value.HasField("type"):
-                value.type = tf.float64.as_datatype_enum if self.in_float64 else _real(value.type)
-            elif value.list.type:
-                value.list.type[:] = map(_real, value.list.type[:])
-        for name, number in self.changed.items():
-            attributes[name].i = number
-        op = func_graphs.create_op(self.op.type, inputs, attributes)
-        self.effects.append(op)
-        return list(op.outputs)
+
+        def dtype_for(dtype: tf.DType) -> tf.DType:
+            return tf.float64 if self.in_float64 else dtype.real_dtype if real else dtype
+
+        made = func_graphs.copy_op(self.op, inputs, dtype_for)
+        self.effects.append(made)
+        return made if isinstance(made, list) else list(made.outputs)
 
     def constant(self, index: int) -> np.ndarray | None:
         """An input's value if the function made it a constant, or its one value if filled."""
@@ -68,7 +64,3 @@ def source_of(op: tf.Operation) -> str:
     frames = reversed(func_graphs.stack_of(op) or [])
     frame = max(frames, key=lambda frame: rank(frame.filename), default=None)
     return f"{frame.filename}:{frame.lineno}" if frame else f"the node {op.name}"
-
-
-def _real(dtype: int) -> int:
-    return tf.as_dtype(dtype).real_dtype.as_datatype_enum

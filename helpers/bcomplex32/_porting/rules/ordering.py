@@ -18,6 +18,8 @@ def after(tensors: Tensors, others: Tensors) -> tuple[Tensors, Tensors]:
 
     Without it, a recomputation is merged with the forward pass, whose values are then held.
     """
+    if tf.executing_eagerly():  # the copies keep apart two values that are one tensor
+        return [*map(tf.identity, tensors)], others
     if _has_barrier():
         both = together([*tensors, *others])
         return both[: len(tensors)], both[len(tensors) :]

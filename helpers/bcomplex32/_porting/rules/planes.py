@@ -1,13 +1,69 @@
-"""A complex value inside a ported function, and the ways to and from a complex tensor."""
+"""A complex value inside a ported function, and the ways to and from a Pair or a tensor."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from ..._core import internals
 from ..._core.algebra import Complex, Plane, is_zero
+from ..._core.precision import widen_argument
+from ..._core.uses import captured_in_float32
+from ...pair import Pair
+from ..tracing import func_graphs
+from ..tracing.program import Program, Step
 
 # What stands for a traced tensor: a real tensor or a Complex, which may hold two tensor lists.
 Value = Any
+
+
+def as_value(given: Any) -> Value:
+    """What the rules see of an argument, or of a tensor that the function closes over."""
+    if isinstance(given, Pair):
+        # Going back, the reshape adds up a gather's repeated rows before they are rounded, and
+        # `identity_n` gives an unused plane zeros in place of None.
+        wide = [widen_argument(plane) for plane in given]
+        return Complex(*tf.identity_n([tf.reshape(plane, tf.shape(plane)) for plane in wide]))
+    if isinstance(given, Complex):
+        return given
+    if tf.executing_eagerly() or tf.is_symbolic_tensor(given) or not given.dtype.is_complex:
+        return split(captured_in_float32(given))
+    return _split_outside(given)
+
+
+def _split_outside(tensor: tf.Tensor) -> Complex:
+    """Splits an eager tensor once, so that the graph holds only its planes.
+
+    A tape may watch the tensor now, or in any later call of the graph. Each is told of the split.
+    """
+    with tf.init_scope():
+        planes = split(tensor)
+
+    def joined(x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
+        return [tf.complex(tf.convert_to_tensor(x), tf.convert_to_tensor(y))]
+
+    func_graphs.now_and_on_each_call(
+        lambda: internals.record_operation("Bcomplex32Split", [*planes], [tensor], joined)
+    )
+    return planes
+
+
+def read_at_once(closure: list[tf.Tensor], variables: Sequence[Any], program: Program) -> list[Any]:
+    """Puts the values of bfloat16 variables in place of their handles, if they are only read.
+
+    TensorFlow would add up the gradients of a handle's many reads in bfloat16.
+    """
+    narrow = {id(x.handle): x for x in variables if x.dtype == tf.bfloat16}
+    if not narrow or any(map(_needs_a_handle, program.all_steps())):
+        return closure
+    return [captured_in_float32(narrow[id(x)]) if id(x) in narrow else x for x in closure]
+
+
+def _needs_a_handle(step: Step) -> bool:
+    op = step.op
+    dtypes = {tensor.dtype for tensor in (*op.inputs, *op.outputs)}
+    is_narrow = tf.bfloat16 in dtypes or op.type in ("VariableShape", "VarIsInitializedOp")
+    return tf.resource in dtypes and is_narrow and op.type != "ReadVariableOp" and not step.bodies
 
 
 def split(tensor: tf.Tensor) -> Value:

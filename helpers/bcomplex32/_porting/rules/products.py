@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..._core import algebra
+from ..._core.saved_products import ALL_BITS
 from ..._linear.real_products import in_bfloat16
 from ..._linear.subscripts import Labels, labels_in, of_matmul
 from .node import Node
@@ -31,7 +32,8 @@ def with_all_bits(rule: Callable[..., Any]) -> Callable[..., Any]:
 
     def widened(node: Node, *operands: Complex) -> Any:
         if not node.target.cuts_products:
-            return rule(node, *operands)
+            with tf.name_scope(ALL_BITS):
+                return rule(node, *operands)
         results = rule(replace(node, in_float64=True), *cast([*operands], tf.float64))
         return cast(results, operands[0].any_plane.dtype)
 

@@ -1,42 +1,49 @@
 """A backward pass that holds only checkpoints, and computes each segment between them again."""
 
-import functools
+import contextlib
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from ..._core import internals
+from ..._core.algebra import is_zero
 from ..._core.derivative_rules import Tensors, with_rule
 from ..._core.precision import narrow, widen
 from ...pair import Pair
-from ..passes.segments import Segment, segments_of
+from ..passes.segments import Replay, segments_of
 from ..tracing.program import CALLS, Key, Program, Step
-from .captures import as_value
 from .known_ops import GROUPS
 from .ordering import after, after_transforms, set_aside, together
-from .planes import Complex, Value
+from .planes import Complex, Value, as_value
 from .walk import Walk, keeping
 
 
 class RecomputingWalk(Walk):
     def __init__(self, keep: frozenset[str], in_bfloat16: bool, is_whole: bool = False) -> None:
-        super().__init__(functools.partial(keeping, keep))
-        self.keep = keep
-        self.in_bfloat16, self.is_whole = in_bfloat16, is_whole
+        super().__init__(keeping(keep))
+        self.keep, self.in_bfloat16, self.is_whole = keep, in_bfloat16, is_whole
+        self.settings = keep, in_bfloat16
         self.stored: dict[Key, Value] = {}  # bfloat16 copies, which the backward pass reads
 
     def __call__(self, program: Program, inputs: Sequence[Any]) -> list[Value]:
         given = dict(zip(program.inputs, inputs, strict=True))
         self.values |= {key: as_value(value) for key, value in given.items()}
         self.stored = {key: Complex(*z) for key, z in given.items() if isinstance(z, Pair)}
+        options = {"in_bfloat16": self.in_bfloat16, "is_whole": self.is_whole}
         for segment in segments_of(
-            program, self.target, 0.5 if self.in_bfloat16 else 1, self.is_whole
+            program, self.target, is_eager=tf.executing_eagerly(), **options
         ):
-            self.build(segment.steps)
-            if segment.repeated:
-                self._recompute(segment)
-            for key in segment.checkpoints if self.in_bfloat16 else ():
+            repeated = {step for replay in segment.replays for step in replay.steps}
+            for step in segment.steps:
+                with internals.stop_recording() if step in repeated else contextlib.nullcontext():
+                    self.build(step)
+            for replay in segment.replays:
+                self._recompute(replay)
+            for key in segment.rounded:
                 self._store(key)
+            self.forget(key for step in segment.steps for key in program.last_uses[step])
         return self.of(program.outputs)
 
     def body_walk(self, step: Step) -> Walk:
@@ -53,45 +60,63 @@ class RecomputingWalk(Walk):
             self.stored[key] = _with(self.values[key], copies)
             self.values[key] = _with(self.values[key], pinned)
 
-    def _recompute(self, segment: Segment) -> None:
-        """Gives the segment's results a gradient that reads nothing but the segment's inputs."""
-        results, sources = self.of(segment.results), self.of(segment.reads)
-        copies = [self.stored.get(key, self.values[key]) for key in segment.reads]
+    def _recompute(self, replay: Replay) -> None:
+        """Gives the results a gradient that reads nothing but the inputs of the replayed steps."""
+        results, sources = self.of(replay.results), self.of(replay.reads)
+        copies = [self.stored.get(key, self.values[key]) for key in replay.reads]
         outputs, inputs, keep = _tensors(results), _tensors(sources), self.keep
+        # The rule holds no tensor, or an eager call would free none.
+        count, dtypes = len(outputs), [tensor.dtype for tensor in inputs]
+        outline = _with(copies, [None] * len(inputs))
+        is_there = [*map(tf.is_tensor, tf.nest.flatten(results))]
 
         def rule(tensors: Tensors, incoming: Tensors) -> list[tf.Tensor | None]:
-            held = _with(copies, tensors[len(outputs) + len(inputs) :])
-            gradients = _backward(keep, segment, sources, held, incoming)
-            return [*[None] * len(outputs), *gradients, *[None] * len(inputs)]
+            held = _with(outline, tensors[count + len(dtypes) :])
+            gradients = _backward(keep, replay, dtypes, held, is_there, incoming)
+            return [*[None] * count, *gradients, *[None] * len(dtypes)]
 
-        given = [*outputs, *inputs, *_tensors(copies)]
-        marked = with_rule(lambda tensors: tensors[: len(outputs)], rule, given)
-        self.values |= zip(segment.results, _with(results, marked), strict=True)
+        marked = with_rule(lambda x: x[:count], rule, [*outputs, *inputs, *_tensors(copies)])
+        self.values |= zip(replay.results, _with(results, marked), strict=True)
 
 
 def _backward(
-    keep: frozenset[str], segment: Segment, like: list[Value], held: list[Value], incoming: Tensors
-) -> list[tf.Tensor | None]:
-    """A gradient or None for each tensor that is held. `like` has their unrounded dtypes."""
-    tensors, dtypes = _tensors(held), [tensor.dtype for tensor in _tensors(like)]
-    keys = [key for key, value in zip(segment.reads, held, strict=True) for _ in _tensors(value)]
+    keep: frozenset[str],
+    replay: Replay,
+    dtypes: list[tf.DType],
+    held: list[Value],
+    is_there: list[bool],
+    incoming: Tensors,
+) -> list[Any]:
+    """A gradient or None for each tensor that is held. `dtypes` are theirs before any rounding.
+
+    `is_there` says which planes of the results were tensors, and so have an incoming gradient.
+    """
+    tensors = _tensors(held)
+    keys = [key for key, value in zip(replay.reads, held, strict=True) for _ in _tensors(value)]
     floats = [place for place, dtype in enumerate(dtypes) if dtype.is_floating]
     # Other integers may be shapes, which XLA must know while it compiles.
-    late = [place for place, key in enumerate(keys) if place in floats or key in segment.seeds]
+    late = [place for place, key in enumerate(keys) if place in floats or key in replay.seeds]
     waiting, incoming = after([tensors[place] for place in late], incoming)
     for place, tensor in zip(late, waiting, strict=True):
         tensors[place] = tensor if tensor.dtype == dtypes[place] else widen(tensor)
-    walk = Walk(functools.partial(keeping, keep))
-    walk.values = dict(zip(segment.reads, _with(held, tensors), strict=True))
-    walk.build(segment.repeated)
-    kept = [step for step in segment.repeated if step.op.type in GROUPS["fft"] & keep]
-    spectra = [key for step in kept for key in step.outputs if key not in segment.results]
+    sources, walk = [tensors[place] for place in floats], Walk(keeping(keep))
+    walk.values = dict(zip(replay.reads, _with(held, tensors), strict=True))
+    # In a graph, a tape would record nothing while a ForwardAccumulator transposes this rule.
+    tape = tf.GradientTape(watch_accessed_variables=False) if tf.executing_eagerly() else None
+    with tape or contextlib.nullcontext():
+        if tape:
+            tape.watch(sources)
+        for step in replay.steps:
+            walk.build(step)
+    kept = [step for step in replay.steps if step.op.type in GROUPS["fft"] & keep]
+    spectra = [key for step in kept for key in step.outputs if key not in replay.results]
     incoming = after_transforms(incoming, _tensors(walk.of(spectra)))
-    # Not a tape, which would record nothing while a ForwardAccumulator transposes this rule.
-    results, sources = _tensors(walk.of(segment.results)), [tensors[place] for place in floats]
-    found = zip(floats, tf.gradients(results, sources, list(incoming)), strict=True)
-    dense = {place: tf.convert_to_tensor(g) for place, g in found if g is not None}
-    gradients = dict(zip(dense, together([*dense.values()]), strict=True))
+    differentiate = tape.gradient if tape else tf.gradients
+    results = itertools.compress(tf.nest.flatten(walk.of(replay.results)), is_there)
+    found = differentiate([*results], sources, list(incoming))
+    gradients = dict(zip(floats, found, strict=True))
+    dense = {place: g for place, g in gradients.items() if isinstance(g, tf.Tensor)}
+    gradients |= zip(dense, together([*dense.values()]), strict=True)
     return [gradients.get(place) for place in range(len(tensors))]
 
 
@@ -100,6 +125,6 @@ def _tensors(values: Any) -> list[tf.Tensor]:
     return [leaf for leaf in tf.nest.flatten(values) if tf.is_tensor(leaf)]
 
 
-def _with(values: Any, tensors: Tensors) -> Any:
+def _with(values: Any, tensors: Sequence[Any]) -> Any:
     remaining = iter(tensors)
-    return tf.nest.map_structure(lambda x: next(remaining) if tf.is_tensor(x) else x, values)
+    return tf.nest.map_structure(lambda x: x if is_zero(x) else next(remaining), values)

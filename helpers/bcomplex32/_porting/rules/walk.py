@@ -1,21 +1,27 @@
-"""Builds the steps of a program again in the current graph, from planes."""
+"""Builds the steps of a program again from planes: in the current graph, or by running them.
+
+An eager call runs op by op, as its original does. So a tape differentiates only what the loss uses,
+random ops draw the original's numbers, and nothing is left over that could grow stale.
+"""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from ..._core import internals
 from ..._core.barriers import before_total
+from ..._core.derivative_rules import Tensors, with_rule
 from ..._core.target import Target
+from ..._core.uses import captured_in_float32
 from ..tracing import func_graphs
-from ..tracing.custom_gradient import CustomGradient, with_gradient
+from ..tracing.custom_gradient import CustomGradient, traced_gradient
 from ..tracing.program import Key, Program, Step, read, squares_a_size
-from .captures import as_value
 from .elementary import abs2
 from .known_ops import GROUPS, RULE_OF, RULES, Rule
 from .node import Node
-from .planes import Complex, Value, joined, split
+from .planes import Complex, Value, as_value, joined, split, written_out
 
 # The name scope of an op that stays complex, with its conversions and so with its gradient.
 KEPT_SCOPE = "bcomplex32_keep"
@@ -28,34 +34,43 @@ class Walk:
 
     def __init__(self, build_op: Rule) -> None:
         self.build_op, self.target = build_op, Target.current()
+        self.settings: Hashable = build_op
         self.values: dict[Key, Value] = {}
         self.effects: dict[Step, list[Any]] = {}
 
     def __call__(self, program: Program, inputs: Sequence[Any]) -> list[Value]:
         """The values of the program's outputs."""
         self.values |= zip(program.inputs, map(as_value, inputs), strict=True)
-        self.build(program.steps)
+        for step in program.steps:
+            self.build(step)
+            self.forget(program.last_uses[step])
         return self.of(program.outputs)
 
     def of(self, keys: Iterable[Key]) -> list[Value]:
         return [self.values[key] for key in keys]
 
-    def build(self, steps: Iterable[Step]) -> None:
-        """Adds the steps' outputs to `values`."""
-        for step in steps:
-            op = step.op
-            node = Node(op, self.target, functools.partial(self.body, step), step.changed)
-            before = [effect for other in step.after for effect in self.effects.get(other, [])]
-            with tf.control_dependencies(before), func_graphs.in_place_of(op):
-                outputs = self.build_op(node, *self.of(step.inputs))
-                outputs = outputs if isinstance(outputs, list) else [outputs]
+    def forget(self, keys: Iterable[Key]) -> None:
+        """An eager call would otherwise hold all its values to its end."""
+        for key in keys:
+            del self.values[key]
+
+    def build(self, step: Step) -> None:
+        """Adds the step's outputs to `values`."""
+        op = step.op
+        node = Node(op, self.target, functools.partial(self.body, step), self.settings)
+        before = [effect for other in step.after for effect in self.effects.get(other, [])]
+        with tf.control_dependencies(before), func_graphs.in_place_of(op):
+            build, inputs = functools.partial(self.build_op, node), self.of(step.inputs)
+            outputs = _in_a_graph(build, inputs) if _is_faster_in_a_graph(step) else build(*inputs)
+            outputs = outputs if isinstance(outputs, list) else [outputs]
+            self.values |= zip(step.outputs, outputs, strict=True)
+            if not tf.executing_eagerly():
+                self.effects[step] = node.effects
                 for old, new in zip(op.outputs, outputs, strict=True):
                     for plane in filter(tf.is_symbolic_tensor, tf.nest.flatten(new)):
                         plane.set_shape(None if old.dtype == tf.resource else old.shape)
-                self.values |= zip(step.outputs, outputs, strict=True)
-                if step.gradient:
-                    self._attach(step.gradient, step, node)
-            self.effects[step] = node.effects
+            if step.gradient:
+                self._attach(step.gradient, step, node)
 
     def body(self, step: Step, graph: Any, inputs: Sequence[Value]) -> list[Value]:
         """The outputs of a branch, of a loop's body or of a compiled function."""
@@ -68,18 +83,56 @@ class Walk:
 
     def _attach(self, gradient: CustomGradient, step: Step, node: Node) -> None:
         """Gives the values of the step's outputs the user's gradient."""
+        keys = [step.outputs[place] for place in gradient.outputs]
+        sources = [step.inputs[place] for place in gradient.inputs]
+        groups = [[*map(written_out, self.of(group))] for group in (keys, sources, step.closure)]
+        outputs, _, closure = outline = tf.nest.map_structure(lambda _: None, groups)
         build_op = self.build_op
 
-        def backward(given: list[Value]) -> list[Value]:
-            if gradient.failure:
-                node.refuse(f"its custom gradient cannot be traced ({gradient.failure})", "Mend it")
-            program, closure = read(gradient.graph, Target.current().xla)
-            return Walk(build_op)(program, [*given, *closure[len(step.closure) :]])
+        def rule(tensors: Tensors, incoming: Tensors) -> list[Any]:
+            held = tf.nest.pack_sequence_as(outline, tensors)[2]
+            program, captured = _present_gradient(gradient, node, held)
+            given = [*tf.nest.pack_sequence_as(outputs, incoming), *captured]
+            found = [*map(written_out, Walk(build_op)(program, given))]
+            return tf.nest.flatten([outputs, found, closure])
 
-        outputs = [step.outputs[place] for place in gradient.outputs]
-        inputs = [step.inputs[place] for place in gradient.inputs]
-        marked = with_gradient(self.of(outputs), self.of(inputs), self.of(step.closure), backward)
-        self.values |= zip(outputs, marked, strict=True)
+        count = len(tf.nest.flatten(outputs))
+        marked = with_rule(lambda tensors: tensors[:count], rule, tf.nest.flatten(groups))
+        self.values |= zip(keys, tf.nest.pack_sequence_as(outputs, marked), strict=True)
+
+
+def _is_faster_in_a_graph(step: Step) -> bool:
+    """An eager loop, unless a tape must see each turn, or a new graph would repeat its draws."""
+    if not (step.op.type.endswith("While") and tf.executing_eagerly()) or internals.is_recording():
+        return False
+    return not any(inner.is_random for body in step.bodies.values() for inner in body.all_steps())
+
+
+def _in_a_graph(build: Rule, inputs: list[Value]) -> list[Value]:
+    given = [*map(written_out, inputs)]
+    function = tf.function(lambda *x: [*map(written_out, build(*x))], autograph=False)
+    return function.get_concrete_function(*given)(*given)
+
+
+def _present_gradient(
+    earlier: CustomGradient, node: Node, held: list[Value]
+) -> tuple[Program, list[Value]]:
+    """Traces the user's gradient again, since it may read Python values that have changed.
+
+    `held` has the values of what it read when the op ran. Returns the values of what it reads now.
+    """
+    gradient = traced_gradient(node.op, earlier.function) or earlier
+    if gradient.failure:
+        node.refuse(f"its custom gradient cannot be traced ({gradient.failure})", "Mend it")
+    program, closure = read(gradient.graph, Target.current().xla)
+    known = dict(zip(map(id, earlier.closure), held, strict=True))
+    is_lost = any(tf.is_symbolic_tensor(x) and id(x) not in known for x in gradient.closure)
+    if is_lost or gradient.inputs != earlier.inputs:
+        node.refuse(
+            "its custom gradient now uses other tensors than when the function was called",
+            "Take the gradient before you change what it reads",
+        )
+    return program, [known.get(id(tensor), tensor) for tensor in closure]
 
 
 def on_planes(node: Node, *inputs: Value) -> Any:
@@ -93,23 +146,32 @@ def on_planes(node: Node, *inputs: Value) -> Any:
         return abs2(*inputs)
     if is_complex(node, inputs):
         return RULE_OF[op.type](node, *inputs) if op.type in RULE_OF else _refuse(node)
+    if op.type == "ReadVariableOp" and inputs[0].dtype == tf.bfloat16:  # see `read_at_once`
+        return captured_in_float32(inputs[0])
     if op.type in ("Sum", "Mean") and op.outputs[0].shape.rank == 0:  # such as a loss
         return node.copy(before_total(inputs[0]), *inputs[1:])
     return node.copy(*inputs)
 
 
-def keeping(keep: frozenset[str], node: Node, *inputs: Value) -> Any:
+@functools.cache
+def keeping(keep: frozenset[str]) -> Rule:
     """As `on_planes`, but the op types in `keep` stay on TensorFlow's complex kernels."""
-    op = node.op
-    by_inner_port = KEPT_SCOPE in op.name and op.type not in _CONVERSIONS
-    # A complex variable can be read and written in no other dtype.
-    on_variable = op.type not in RULE_OF and any(x.dtype == tf.resource for x in op.inputs)
-    is_kept = op.type in keep or by_inner_port or on_variable
-    is_special = is_kept and (squares_a_size(op) or func_graphs.function_graphs(op))
-    if is_special or not (is_kept and is_complex(node, inputs)):
-        return on_planes(node, *inputs)
-    with tf.name_scope(KEPT_SCOPE):
-        return [split(output) for output in node.copy(*map(joined, inputs), real=False)]
+
+    def is_kept(op: tf.Operation) -> bool:
+        if op.type in keep:
+            return not (squares_a_size(op) or func_graphs.function_graphs(op))
+        if KEPT_SCOPE in op.name:  # by a port that this one calls
+            return op.type not in _CONVERSIONS
+        # A complex variable can be read and written in no other dtype.
+        return op.type not in RULE_OF and any(x.dtype == tf.resource for x in op.inputs)
+
+    def build_op(node: Node, *inputs: Value) -> Any:
+        if not (is_kept(node.op) and is_complex(node, inputs)):
+            return on_planes(node, *inputs)
+        with tf.name_scope(KEPT_SCOPE):
+            return [split(output) for output in node.copy(*map(joined, inputs), real=False)]
+
+    return build_op
 
 
 def is_complex(node: Node, inputs: Sequence[Value]) -> bool:

@@ -7,6 +7,7 @@ depend on the data is a marked tensor. Costly rules skip it, and then it is neve
 
 import math
 
+import numpy as np
 import tensorflow as tf
 
 from ..._core.algebra import Complex, Plane, is_zero
@@ -17,14 +18,14 @@ _MARK = "bcomplex32_zeros"
 
 
 def marked(zeros: tf.Tensor) -> tf.Tensor:
-    return tf.stop_gradient(zeros, name=_MARK)
+    zeros = tf.stop_gradient(zeros)
+    setattr(zeros, _MARK, True)
+    return zeros
 
 
 def vanishes(plane: Plane) -> bool:
     """Whether the plane is known to hold only zeros, of either sign."""
-    if not tf.is_symbolic_tensor(plane):
-        return is_zero(plane)
-    return plane.op.type == "StopGradient" and _MARK in plane.op.name.rpartition("/")[2]
+    return is_zero(plane) or hasattr(plane, _MARK)
 
 
 def is_plus_zero(plane: Plane) -> bool:
@@ -80,5 +81,6 @@ def _times(p: Plane, q: Plane) -> Plane:
     p, q = (q, p) if is_zero(p) else (p, q)
     if is_zero(p):
         return p * q
-    total = p * (opaque(tf.constant(q, p.dtype)) if is_zero(q) else q)
+    # As an array, since eager mode caches Python's numbers, and takes -0.0 for 0.0 there.
+    total = p * (opaque(tf.constant(np.array(q), p.dtype)) if is_zero(q) else q)
     return marked(total) if vanishes(p) or vanishes(q) else total

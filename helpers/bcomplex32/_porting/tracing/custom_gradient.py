@@ -1,18 +1,17 @@
-"""Honours `tf.custom_gradient`, by porting the user's gradient function too."""
+"""Traces the gradient function of a `tf.custom_gradient`, so that it can be ported too."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from ..._core.derivative_rules import Tensors, with_rule
-from ..rules.planes import Value, written_out
 from . import func_graphs
 
 
 class CustomGradient(NamedTuple):
     """An op's gradient function, traced from some of the op's outputs to some of its inputs."""
 
+    function: Callable[..., Any]
     outputs: list[int]
     inputs: list[int]
     graph: Any = None
@@ -28,31 +27,11 @@ def custom_gradient(op: tf.Operation) -> CustomGradient | None:
     """None if the op has its usual gradient."""
     if not hasattr(op, "bcomplex32_traced"):
         function = func_graphs.take_custom_gradient(op)
-        op.bcomplex32_traced = function and _traced(op, function)
+        op.bcomplex32_traced = function and traced_gradient(op, function)
     return op.bcomplex32_traced
 
 
-def with_gradient(
-    outputs: Sequence[Value],
-    inputs: Sequence[Value],
-    closure: Sequence[Value],
-    backward: Callable[[list[Value]], list[Value]],
-) -> list[Value]:
-    """`outputs`, whose gradient for `inputs` is `backward` of the incoming ones and the closure."""
-    groups = [[*map(written_out, group)] for group in (outputs, inputs, closure)]
-    outline = tf.nest.map_structure(lambda _: None, groups)
-    count = len(tf.nest.flatten(groups[0]))
-
-    def rule(tensors: Tensors, incoming: Tensors) -> list[Any]:
-        held = tf.nest.pack_sequence_as(outline, tensors)[2]
-        found = backward([*tf.nest.pack_sequence_as(outline[0], incoming), *held])
-        return tf.nest.flatten([outline[0], [*map(written_out, found)], outline[2]])
-
-    marked = with_rule(lambda tensors: tensors[:count], rule, tf.nest.flatten(groups))
-    return tf.nest.pack_sequence_as(outline[0], marked)
-
-
-def _traced(op: tf.Operation, function: Callable[..., Any]) -> CustomGradient | None:
+def traced_gradient(op: tf.Operation, function: Callable[..., Any]) -> CustomGradient | None:
     used = [x for x in op.outputs if x.consumers() and _is_inexact(x)]
     # tf.recompute_grad changes no gradient, and TensorFlow cannot trace it for a complex result.
     if not used or (op.outputs[0].dtype.is_complex and func_graphs.only_recomputes(function)):
@@ -71,9 +50,9 @@ def _traced(op: tf.Operation, function: Callable[..., Any]) -> CustomGradient | 
         with op.graph.as_default():
             graph = func_graphs.traced(gradient, [*map(tf.TensorSpec.from_tensor, used)])
     except Exception as error:
-        return CustomGradient(outputs, [], failure=repr(error))
+        return CustomGradient(function, outputs, [], failure=repr(error))
     inputs = [place for place, found in enumerate(graph.structured_outputs) if found is not None]
-    return CustomGradient(outputs, inputs, graph)
+    return CustomGradient(function, outputs, inputs, graph)
 
 
 def _is_inexact(tensor: tf.Tensor) -> bool:

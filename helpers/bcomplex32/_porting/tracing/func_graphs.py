@@ -7,16 +7,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
-from keras.src.saving import serialization_lib
 from tensorflow.python.autograph.core import ag_ctx
-from tensorflow.python.eager import context, execute, lift_to_graph
+from tensorflow.python.eager import context, execute, forwardprop_util, lift_to_graph
 from tensorflow.python.eager.polymorphic_function import autograph_util
 from tensorflow.python.framework import func_graph, ops, random_seed
 from tensorflow.python.ops import resource_variable_ops
 
 from ..._core import internals
-
-KERAS_MASK = "_keras_mask"  # an attribute of a tensor
 
 # A graph numbers the random ops that have no seed of their own. An eager trace starts here.
 _FIRST_NUMBER = 2**30 + 12345
@@ -28,8 +25,6 @@ watch_variable = resource_variable_ops.variable_accessed
 class _Trace(func_graph.FuncGraph):
     """The graph of one call of a ported function, which no later call uses."""
 
-    is_eager = False
-
 
 class _InheritedSeed(int):
     """Tells the caller's seed from an equal one that the function sets."""
@@ -38,8 +33,8 @@ class _InheritedSeed(int):
 def traced(function: Callable[..., Any], specs: Sequence[tf.TensorSpec]) -> Any:
     """The function's graph. Unlike `tf.function`, this runs it exactly once."""
     graph, outer = _Trace("ported"), tf.compat.v1.get_default_graph()
-    numbers, graph.is_eager = random_seed._graph_to_seed_dict, tf.executing_eagerly()
-    numbers[graph] = _FIRST_NUMBER if graph.is_eager else numbers.get(outer, 0)
+    numbers, is_eager = random_seed._graph_to_seed_dict, tf.executing_eagerly()
+    numbers[graph] = _FIRST_NUMBER if is_eager else numbers.get(outer, 0)
     graph.seed = None if graph.seed is None else _InheritedSeed(graph.seed)
 
     def call(*placeholders: tf.Tensor) -> Any:
@@ -47,7 +42,7 @@ def traced(function: Callable[..., Any], specs: Sequence[tf.TensorSpec]) -> Any:
             return function(*placeholders)
 
     func_graph.func_graph_from_py_func(graph.name, call, (), {}, specs, graph)
-    if not graph.is_eager:
+    if not is_eager:
         numbers[outer] = numbers[graph]
     if not isinstance(graph.seed, _InheritedSeed | None):
         tf.random.set_seed(graph.seed)
@@ -63,12 +58,8 @@ def _create_at_once(create: Callable[..., Any], initial_value: Any = None, **opt
 
     with tf.init_scope():
         is_symbolic = tf.is_symbolic_tensor(initial_value)
-        value = concrete(lifted, [])() if is_symbolic else initial_value
+        value = tf.function(lifted, autograph=False)() if is_symbolic else initial_value
         return create(initial_value=value, **options)
-
-
-def concrete(function: Callable[..., Any], specs: Sequence[tf.TensorSpec]) -> Any:
-    return tf.function(function, autograph=False).get_concrete_function(*specs)
 
 
 def with_autograph(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -102,9 +93,7 @@ def now_and_on_each_call(action: Callable[[], Any]) -> None:
 
     def capture_nothing() -> list[tf.Tensor]:
         action()
-        graph = tf.compat.v1.get_default_graph()
-        while getattr(graph, "is_control_flow_graph", False):
-            graph = graph.outer_graph
+        graph = _around_control_flow(tf.compat.v1.get_default_graph())
         if isinstance(graph, func_graph.FuncGraph) and not tf.executing_eagerly():
             graph.function_captures.add_or_replace(action, capture_nothing, [], is_by_ref=True)
         return []
@@ -144,9 +133,7 @@ def take_custom_gradient(op: tf.Operation) -> Any:
         name = op.get_attr("_gradient_op_type").decode()
     except ValueError:
         return None
-    function, graph = ops.get_gradient_function(op), op.graph
-    while graph.is_control_flow_graph:
-        graph = graph.outer_graph
+    function, graph = ops.get_gradient_function(op), _around_control_flow(op.graph)
     if isinstance(graph, _Trace) and name.startswith("CustomGradient-"):
         ops.gradient_registry._registry.pop(name)
     return function
@@ -159,45 +146,86 @@ def only_recomputes(gradient: Callable[..., Any]) -> bool:
     return getattr(gradient, "__qualname__", "").startswith("recompute_grad.")
 
 
-def has_numbered_seed(op: tf.Operation) -> bool:
-    """Whether an eager trace gave the random op a seed, where eager mode would draw one."""
-    end = random_seed._graph_to_seed_dict.get(op.graph, 0)
-    return _FIRST_NUMBER <= op.get_attr("seed2") < end
+def copy_op(
+    op: tf.Operation, inputs: Sequence[tf.Tensor], dtype_for: Callable[[tf.DType], tf.DType]
+) -> list[tf.Tensor] | tf.Operation:
+    """Runs the op on other inputs and returns its outputs, or adds it to the current graph.
 
-
-def run_now(op: tf.Operation, inputs: Sequence[tf.Tensor], **changed: Any) -> list[tf.Tensor]:
-    """Runs a graph's op eagerly, on the kernel that TensorFlow's own eager call would use."""
-    attributes = _listed(_attributes(op) | changed)
-    return execute.execute(op.type.encode(), len(op.outputs), inputs, attributes, context.context())
-
-
-def create_op(kind: str, inputs: Sequence[tf.Tensor], attributes: Mapping[str, Any]) -> Any:
-    """Adds an op to the current graph, and shows it to the tapes as TensorFlow's wrappers do."""
-    graph = tf.compat.v1.get_default_graph()
-    op = graph._create_op_internal(kind, list(inputs), attrs=dict(attributes), name=kind)
+    The tapes see it, as they see the ops of TensorFlow's own functions.
+    """
+    attributes = dict(_attributes(op))
+    for name in op.bcomplex32_dtypes:
+        given = attributes[name]
+        attributes[name] = [*map(dtype_for, given)] if isinstance(given, list) else dtype_for(given)
+    if not tf.executing_eagerly():
+        protos = {k: v for k, v in op.node_def.attr.items() if not k.startswith("_")}
+        for name in op.bcomplex32_dtypes:
+            if isinstance(given := attributes[name], list):
+                protos[name].list.type[:] = [dtype.as_datatype_enum for dtype in given]
+            else:
+                protos[name].type = given.as_datatype_enum
+        graph = tf.compat.v1.get_default_graph()
+        made = graph._create_op_internal(op.type, list(inputs), attrs=protos, name=op.type)
+        inputs, outputs = made.inputs, made.outputs
+    elif op.type == "Const":
+        return [tf.constant(tf.make_ndarray(attributes["value"]), attributes["dtype"])]
+    else:
+        if "seed2" in attributes and _has_numbered_seed(op):
+            attributes["seed2"] = tf.compat.v1.get_seed(None)[1]
+        kind, count = op.type.encode(), len(op.outputs)
+        made = execute.execute(kind, count, [*inputs], _listed(attributes), context.context()) or []
+        outputs = made
     # As in `tf.stop_gradient`: a tape that saw it would ask the ops after it for their gradients.
-    if inputs and op.outputs and kind != "StopGradient" and internals.is_recording():
-        listed = _listed(_attributes(op))
-        tf.__internal__.record_gradient(kind, list(op.inputs), listed, list(op.outputs))
-    return op
+    if inputs and outputs and op.type != "StopGradient" and internals.is_recording():
+        tf.__internal__.record_gradient(op.type, list(inputs), _listed(attributes), list(outputs))
+    return made
 
 
 def _attributes(op: tf.Operation) -> dict[str, Any]:
-    values = {a.name: (a.type, op.get_attr(a.name)) for a in op.op_def.attr}
-    return {k: tf.TensorShape(x) if kind == "shape" else x for k, (kind, x) in values.items()}
+    """They are read once, because an eager loop copies an op on each turn."""
+    if not hasattr(op, "bcomplex32_attributes"):
+        kinds = {a.name: a.type for a in op.op_def.attr}
+        op.bcomplex32_dtypes = [name for name, kind in kinds.items() if "type" in kind]
+        op.bcomplex32_attributes = {
+            name: tf.TensorShape(op.get_attr(name)) if kind == "shape" else op.get_attr(name)
+            for name, kind in kinds.items()
+        }
+    return op.bcomplex32_attributes
 
 
 def _listed(attributes: Mapping[str, Any]) -> tuple[Any, ...]:
     return tuple(item for both in attributes.items() for item in both)
 
 
+def _has_numbered_seed(op: tf.Operation) -> bool:
+    """Whether an eager trace gave the random op a seed, where eager mode would draw one."""
+    trace = _around_control_flow(op.graph)
+    first = _FIRST_NUMBER if op.graph is trace else 0
+    end = random_seed._graph_to_seed_dict.get(op.graph, 0)
+    return isinstance(trace, _Trace) and first <= op.get_attr("seed2") < end
+
+
+def _around_control_flow(graph: Any) -> Any:
+    while getattr(graph, "is_control_flow_graph", False):
+        graph = graph.outer_graph
+    return graph
+
+
+def forget_captures(graph: Any) -> None:
+    """A graph is a cycle, which would keep the user's tensors until Python next collects them."""
+    if isinstance(_around_control_flow(graph), _Trace):
+        graph._function_captures = type(graph.function_captures)()
+
+
 @contextlib.contextmanager
 def in_place_of(op: tf.Operation) -> Iterator[None]:
     """New ops get the op's device and name, and remember it for `stack_of`."""
-    origin = None if getattr(op.graph, "is_eager", False) else op  # which would hold a call's data
-    graph = tf.compat.v1.get_default_graph()
-    with tf.device(op.device), tf.name_scope(op.name), graph._original_op(origin):
-        yield
+    with tf.device(op.device) if op.device else contextlib.nullcontext():
+        if tf.executing_eagerly():
+            yield
+        else:
+            with tf.name_scope(op.name), tf.compat.v1.get_default_graph()._original_op(op):
+                yield
 
 
 def stack_of(op: tf.Operation) -> Any:
@@ -205,18 +233,6 @@ def stack_of(op: tf.Operation) -> Any:
     return stack_of(op._original_op) if getattr(op, "_original_op", None) else op.traceback
 
 
-def own_losses(layer: Any) -> list[Any]:
-    """The list that a Keras layer's `add_loss` appends to."""
-    return layer._losses
-
-
-def keras_is_loading() -> bool:
-    return serialization_lib.in_safe_mode() is not None
-
-
-def lacks_gradient(op: tf.Operation) -> bool:
-    """Whether TensorFlow raises an error when it differentiates an op from floats to floats."""
-    sides = op.inputs, op.outputs
-    if not all(any(x.dtype.is_floating or x.dtype.is_complex for x in side) for side in sides):
-        return False
-    return not (op.type.endswith("PartitionedCall") or op.type in ops.gradient_registry.list())
+def is_in_forward_mode() -> bool:
+    """Whether a ForwardAccumulator is active."""
+    return bool(forwardprop_util.pack_tangents([]).indices)

@@ -1,4 +1,7 @@
-"""What Keras would lose at the edge of a port: masks, the losses of `add_loss`, and Pairs."""
+"""What Keras would lose at the edge of a port: masks, losses, a stateless call's state, and Pairs.
+
+It uses private names of Keras.
+"""
 
 import contextlib
 import contextvars
@@ -6,19 +9,25 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
+from keras.src.backend.common.stateless_scope import get_stateless_scope
 
 from ..._core import internals
+from ..._core.algebra import Complex
+from ..._core.target import holding
 from ...pair import Pair, is_named_pair
-from .func_graphs import KERAS_MASK, keras_is_loading, own_losses
+
+# Whether Keras is building a Functional model from its config.
+is_loading = contextvars.ContextVar("is_loading", default=False)
 
 
 def mask_of(value: Any) -> Any:
-    return getattr(value.real if is_named_pair(value) else value, KERAS_MASK, None)
+    tensor, *_ = value if is_named_pair(value) or isinstance(value, Complex) else [value]
+    return getattr(tensor, "_keras_mask", None)
 
 
 def set_mask(value: Any, mask: Any) -> None:
     for tensor in tf.nest.flatten(value) if mask is not None else []:
-        setattr(tensor, KERAS_MASK, mask)
+        tensor._keras_mask = mask
 
 
 def pairs_restored(nest: Any) -> Any:
@@ -28,7 +37,7 @@ def pairs_restored(nest: Any) -> Any:
         dtypes = [getattr(x, "dtype", None) for x in value] if isinstance(value, list) else []
         return dtypes == ["bfloat16"] * 2
 
-    return mapped(is_planes, Pair._make, nest) if keras_is_loading() else nest
+    return mapped(is_planes, Pair._make, nest) if is_loading.get() else nest
 
 
 def mapped(chosen: Callable[[Any], bool], function: Callable[[Any], Any], nest: Any) -> Any:
@@ -39,46 +48,48 @@ def mapped(chosen: Callable[[Any], bool], function: Callable[[Any], Any], nest: 
     return tf.nest.pack_sequence_as(outline, [function(x) if chosen(x) else x for x in leaves])
 
 
-class Losses:
-    """The losses that layers were given while one graph was traced."""
+class LeftBehind:
+    """The tensors that layers store while one graph is traced: losses, and a stateless state."""
 
     def __init__(self) -> None:
-        self.graph = tf.compat.v1.get_default_graph()
+        self.graph, self.scope = tf.compat.v1.get_default_graph(), get_stateless_scope()
         self.layers: dict[int, Any] = {}
 
     def tensors(self) -> list[tf.Tensor]:
-        return [losses[place] for losses, place in self._places()]
+        return [holder[key] for holder, key in self._places()]
 
     def replace(self, tensors: Sequence[tf.Tensor]) -> None:
-        """Gives the layers these, which can be used outside the traced graph."""
-        for (losses, place), tensor in zip(self._places(), tensors, strict=True):
-            losses[place] = tensor
+        """Stores these in their place, which can be used outside the traced graph."""
+        for (holder, key), tensor in zip(self._places(), tensors, strict=True):
+            for layer in self.layers.values():
+                if id(holder[key]) in layer._loss_ids:  # how a layer knows its own in a scope
+                    layer._loss_ids.remove(id(holder[key]))
+                    layer._loss_ids.add(id(tensor))
+            holder[key] = tensor
         for layer in self.layers.values():
             note_loss(layer)  # for a ported function around this one
 
-    def _places(self) -> list[tuple[list[Any], int]]:
+    def _places(self) -> list[tuple[Any, int]]:
+        holders = [layer._losses for layer in self.layers.values()]
+        holders += [self.scope.losses, self.scope.state_mapping] if self.scope else []
         return [
-            (losses, place)
-            for losses in map(own_losses, self.layers.values())
-            for place, loss in enumerate(losses)
-            if tf.is_symbolic_tensor(loss) and loss.graph is self.graph
+            (holder, key)
+            for holder in holders
+            for key, x in (holder.items() if isinstance(holder, dict) else enumerate(holder))
+            if tf.is_symbolic_tensor(x) and x.graph is self.graph
         ]
 
 
-_current: contextvars.ContextVar[Losses | None] = contextvars.ContextVar("losses", default=None)
+_current: contextvars.ContextVar[LeftBehind | None] = contextvars.ContextVar("left", default=None)
 
 
 @contextlib.contextmanager
-def added_losses() -> Iterator[Losses]:
-    losses = Losses()
-    token = _current.set(losses)
-    try:
-        yield losses
-    finally:
-        _current.reset(token)
+def left_behind() -> Iterator[LeftBehind]:
+    with holding(_current, state := LeftBehind()):
+        yield state
 
 
 def note_loss(layer: Any) -> None:
     """Keras's `add_loss` is made to call this, since nothing else tells which layers ran."""
-    if losses := _current.get():
-        losses.layers[id(layer)] = layer
+    if state := _current.get():
+        state.layers[id(vars(layer))] = layer  # a port and its original share their losses

@@ -1,10 +1,11 @@
 """Reads a traced graph as a flat list of steps, with its calls inlined and its values numbered."""
 
+import functools
 import itertools
 from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
@@ -27,7 +28,6 @@ class Step:
     bodies: dict[Any, "Program"] = field(default_factory=dict)  # by graph, for control flow
     gradient: CustomGradient | None = None
     closure: list[Key] = field(default_factory=list)  # what its or its bodies' gradients also read
-    changed: dict[str, int] = field(default_factory=dict)  # in place of the op's own attributes
 
     @property
     def reads(self) -> list[Key]:
@@ -38,7 +38,8 @@ class Step:
         return any(attribute.name == "seed2" for attribute in self.op.op_def.attr)
 
 
-class Program(NamedTuple):
+@dataclass
+class Program:
     inputs: list[Key]
     steps: list[Step]
     outputs: list[Key]
@@ -49,6 +50,15 @@ class Program(NamedTuple):
             yield step
             for body in step.bodies.values():
                 yield from body.all_steps()
+
+    @functools.cached_property
+    def last_uses(self) -> dict[Step, list[Key]]:
+        """For each step, the values that nothing needs once it has run."""
+        last = {key: step for step in self.steps for key in step.outputs + step.reads}
+        found: dict[Step, list[Key]] = {step: [] for step in self.steps}
+        for key in last.keys() - set(self.outputs):
+            found[last[key]].append(key)
+        return found
 
 
 def read(graph: Any, is_compiled: bool = False) -> tuple[Program, list[tf.Tensor]]:

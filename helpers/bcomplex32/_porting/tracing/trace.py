@@ -7,19 +7,21 @@ import numpy as np
 import tensorflow as tf
 
 from ..._core import internals
+from ..._core.algebra import Complex
 from ..._core.convert import checked_pair, is_tensor
 from ...pair import holds_pair, is_named_pair, refuse_ambiguous_lists
 from . import func_graphs, keras_state
 
 
 class Trace:
-    """The graph of one call. `arguments` has the Pair or the tensor for each placeholder."""
+    """The graph of one call. `arguments` has the Pair, planes or tensor for each placeholder."""
 
     def __init__(
         self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         refuse_ambiguous_lists((args, kwargs), "bc.port")
         outline, leaves = internals.flatten_until(_is_leaf, (args, kwargs))
+        self.asks_for_pairs = _asks_for_pairs(leaves)
         fed = [leaf for leaf in leaves if _is_fed(leaf)]
         self.arguments = [
             checked_pair(x, "bc.port: an argument") if is_named_pair(x) else x for x in fed
@@ -30,33 +32,45 @@ class Trace:
                 keras_state.set_mask(placeholder, keras_state.mask_of(value))
             given = tf.nest.pack_sequence_as(outline, _replaced(leaves, _is_fed, placeholders))
             before = tf.nest.flatten(given)
-            with keras_state.added_losses() as self.losses:
+            with keras_state.left_behind() as self.state:
                 self.result = func_graphs.with_autograph(fn)(*given[0], **given[1])
             _require_unchanged(before, tf.nest.flatten(given))
             results = [x for x in tf.nest.flatten(self.result) if _is_computed(x)]
-            return [results, [*map(keras_state.mask_of, results)], self.losses.tensors()]
+            return [results, [*map(keras_state.mask_of, results)], self.state.tensors()]
 
         self.graph = func_graphs.traced(call, [*map(_spec, self.arguments)])
 
     def finish(self, outputs: Sequence[Any]) -> Any:
         """What the call returns, given a value for each output of the graph."""
-        results, masks, losses = func_graphs.structured_outputs(self.graph, outputs)
+        results, masks, state = func_graphs.structured_outputs(self.graph, outputs)
         for result, mask in zip(results, masks, strict=True):
             keras_state.set_mask(result, mask)
-        self.losses.replace(losses)
+        self.state.replace(state)
         leaves = _replaced(tf.nest.flatten(self.result), _is_computed, results)
         return tf.nest.pack_sequence_as(self.result, leaves)
 
 
 def _is_leaf(value: Any) -> bool:
     """A list or a dict with no tensor in it reaches the function as the same object."""
-    return is_named_pair(value) or not (
-        holds_pair(value) or any(map(_is_fed, tf.nest.flatten(value)))
-    )
+    return _is_planes(value) or not (holds_pair(value) or any(map(_is_fed, tf.nest.flatten(value))))
 
 
 def _is_fed(leaf: Any) -> bool:
-    return is_named_pair(leaf) or isinstance(leaf, tf.Tensor)
+    return _is_planes(leaf) or isinstance(leaf, tf.Tensor)
+
+
+def _is_planes(value: Any) -> bool:
+    return is_named_pair(value) or isinstance(value, Complex)
+
+
+def _asks_for_pairs(leaves: list[Any]) -> bool:
+    """True for Pairs with no `complex64` value beside them, and for no complex value at all."""
+    others = tf.nest.flatten([x for x in leaves if not is_named_pair(x)])
+    dtypes = [getattr(x, "dtype", type(x).__name__) for x in others]
+    names = {getattr(dtype, "name", str(dtype)) for dtype in dtypes}
+    if "complex64" in names:
+        return False
+    return any(map(is_named_pair, leaves)) or not names & {"complex", "complex128"}
 
 
 def _is_computed(leaf: Any) -> bool:
@@ -72,8 +86,9 @@ def _replaced(leaves: list[Any], chosen: Callable[[Any], bool], new: Sequence[An
 
 
 def _spec(value: Any) -> tf.TensorSpec:
-    if is_named_pair(value):
-        return tf.TensorSpec(value.real.shape.merge_with(value.imag.shape), tf.complex64)
+    if _is_planes(value):
+        x, y = value
+        return tf.TensorSpec(x.shape.merge_with(y.shape), tf.complex64)
     return tf.TensorSpec(value.shape, value.dtype)
 
 

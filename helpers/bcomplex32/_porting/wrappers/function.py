@@ -1,7 +1,7 @@
-"""A ported function: each call traces the original, builds it from planes, and rounds."""
+"""A ported function: each call traces the original, and builds it again from planes."""
 
+import contextlib
 import contextvars
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -10,15 +10,14 @@ import tensorflow as tf
 
 from ..._core import internals
 from ..._core.precision import narrow
-from ..._core.target import Target
+from ..._core.target import Target, holding
 from ...pair import Pair, holds_pair
-from ..rules.planes import Complex, written_out
+from ..rules.planes import Complex, read_at_once, written_out
 from ..rules.recompute import RecomputingWalk
 from ..rules.walk import Walk, keeping
 from ..tracing import func_graphs
-from ..tracing.program import Program, read
+from ..tracing.program import read
 from ..tracing.trace import Trace
-from .eager import EagerRunner
 
 Recompute = bool | Literal["bfloat16"]
 
@@ -26,6 +25,7 @@ Recompute = bool | Literal["bfloat16"]
 _enclosing: contextvars.ContextVar[frozenset[str] | None] = contextvars.ContextVar(
     "enclosing", default=None
 )
+_as_planes = contextvars.ContextVar("as_planes", default=False)
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Options:
     keep: frozenset[str] = frozenset()  # op types
     recompute: Recompute = False
     is_whole: bool = False  # a Keras model, which is taken not to be one layer of many
+    rounds: bool | None = None  # whether complex results become Pairs. None: the arguments decide
 
 
 @dataclass(frozen=True)
@@ -45,28 +46,19 @@ class Porting:
 
 
 def ported_function(fn: Callable[..., Any], options: Options) -> Callable[..., Any]:
-    run_eagerly = EagerRunner(functools.partial(_build, options, rounds=True))
-
     def ported(*args: Any, **kwargs: Any) -> Any:
-        # Inside another ported function the results stay complex64, which that one then rebuilds.
-        enclosing = None if tf.executing_eagerly() else _enclosing.get()
+        enclosing = _enclosing.get() if is_inside_a_port() else None
         own = replace(options, keep=options.keep | (enclosing or frozenset()))
         if own.keep == enclosing and not (own.recompute or holds_pair((args, kwargs))):
             return func_graphs.with_autograph(fn)(*args, **kwargs)
-        token = _enclosing.set(own.keep)
-        try:
+        with holding(_enclosing, own.keep):
             trace = Trace(fn, args, kwargs)
-        finally:
-            _enclosing.reset(token)
-        if tf.executing_eagerly():
-            outputs = run_eagerly(trace.graph, trace.arguments)
-        else:
-            for variable in trace.graph.variables:
-                func_graphs.watch_variable(variable)
-            program, closure = read(trace.graph, Target.current().xla)
-            outputs = _build(own, program, [*trace.arguments, *closure], rounds=enclosing is None)
-        # What was not rounded to a Pair gets the original's dtype.
-        return trace.finish([tf.complex(*z) if isinstance(z, Complex) else z for z in outputs])
+        with tf.name_scope(internals.MARK):
+            outputs = _rebuilt(trace, own)
+            # Inside another ported function the results stay complex64, for that one to rebuild.
+            form = _form(trace, own) if enclosing is None else tf.complex
+            outputs = [_result(value, form) for value in outputs]
+        return trace.finish(outputs)
 
     internals.name_after(ported, fn)
     internals.exempt_from_autograph(ported)
@@ -74,16 +66,45 @@ def ported_function(fn: Callable[..., Any], options: Options) -> Callable[..., A
     return ported
 
 
-def _build(options: Options, program: Program, inputs: list[Any], rounds: bool) -> list[Any]:
-    if options.recompute:
-        in_bfloat16 = options.recompute == "bfloat16"
-        walk: Walk = RecomputingWalk(options.keep, in_bfloat16, options.is_whole)
+def is_inside_a_port() -> bool:
+    return _enclosing.get() is not None and not tf.executing_eagerly()
+
+
+def results_as_planes() -> contextlib.AbstractContextManager[None]:
+    """Has ports return a complex result as its float32 planes, for another port to take."""
+    return holding(_as_planes, True)
+
+
+def _rebuilt(trace: Trace, options: Options) -> list[Any]:
+    for variable in trace.graph.variables:
+        func_graphs.watch_variable(variable)
+    program, closure = read(trace.graph, Target.current().xla)
+    closure = read_at_once(closure, trace.graph.variables, program)
+    # Forward mode holds nothing for later, and cannot follow an eager recomputation.
+    is_idle = not internals.is_recording() or func_graphs.is_in_forward_mode()
+    if options.recompute and not (tf.executing_eagerly() and is_idle):
+        walk: Walk = RecomputingWalk(
+            options.keep, options.recompute == "bfloat16", options.is_whole
+        )
     else:
-        walk = Walk(functools.partial(keeping, options.keep))
-    with tf.name_scope(internals.MARK):
-        outputs = [written_out(value) for value in walk(program, inputs)]
-    return [Pair(*map(narrow, z)) if rounds and _is_single(z) else z for z in outputs]
+        walk = Walk(keeping(options.keep))
+    outputs = walk(program, [*trace.arguments, *closure])
+    if tf.executing_eagerly():
+        for graph in trace.graph, *(body for step in program.all_steps() for body in step.bodies):
+            func_graphs.forget_captures(graph)
+    return outputs
 
 
-def _is_single(value: Any) -> bool:
-    return isinstance(value, Complex) and value.x.dtype == tf.float32
+def _form(trace: Trace, options: Options) -> Callable[[tf.Tensor, tf.Tensor], Any]:
+    """What makes a result of the two planes of a `complex64` value."""
+    if options.rounds is None and _as_planes.get():
+        return Complex
+    rounds = trace.asks_for_pairs if options.rounds is None else options.rounds
+    return (lambda x, y: Pair(narrow(x), narrow(y))) if rounds else tf.complex
+
+
+def _result(value: Any, form: Callable[[tf.Tensor, tf.Tensor], Any]) -> Any:
+    if not isinstance(value, Complex):
+        return value
+    x, y = written_out(value)
+    return form(x, y) if x.dtype == tf.float32 else tf.complex(x, y)

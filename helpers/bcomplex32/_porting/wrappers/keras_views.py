@@ -1,4 +1,7 @@
-"""A ported Keras layer is a layer, and a ported model is a model."""
+"""A ported Keras layer is a layer, and a ported model is a model.
+
+It uses private names of Keras and of TensorFlow's checkpoints.
+"""
 
 import functools
 import inspect
@@ -8,13 +11,17 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from tensorflow.python.trackable.base import TrackableReference
 
+from ..._core.algebra import Complex
+from ..._core.convert import to_complex64
 from ...pair import Pair, is_named_pair
 from ..tracing.keras_state import mapped, pairs_restored
-from .function import Options, ported_function
+from .function import Options, ported_function, results_as_planes
 from .views import View, view_class, view_of
 
-FORMAT = 1  # of a ported layer's config in a .keras file
+# Of a ported layer's config in a .keras file. In format 1 every complex result is a Pair.
+FORMAT = 2
 
 _NODES = ("_inbound_nodes", "_outbound_nodes")  # where a layer stands in Functional models
 _STEP_FUNCTIONS = ("train_function", "test_function", "predict_function")
@@ -36,6 +43,10 @@ class PortedLayer(View):
         """By tracing, since a layer's `compute_output_shape` does not say what is complex."""
         return keras.Operation.compute_output_spec(self, *args, **kwargs)
 
+    def stateless_call(self, *args: Any, **kwargs: Any) -> Any:
+        original, options = self.porting.original, self.porting.options
+        return ported_function(original.stateless_call, options)(*args, **kwargs)
+
     def __reduce__(self) -> Any:
         """Keras pickles a .keras file, and names a method of the class, which has no module."""
         reduced: Any = super().__reduce__()
@@ -47,20 +58,23 @@ class PortedLayer(View):
             self.porting.options,
         )
         original.pop("compile_config", None)  # Keras stores the port's own beside this
-        settings = {"keep": sorted(options.keep), "recompute": options.recompute}
         return {
-            "format": FORMAT,
+            "format": 1 if options.rounds else FORMAT,
             "name": self.porting.original.name,
             "original": original,
-            **settings,
+            "keep": sorted(options.keep),
+            "recompute": options.recompute,
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
-        if config["format"] != FORMAT:
+        if "original" not in config:  # `clone_model` takes this class for the original's
+            return cls.__bases__[-1].from_config(config)  # type: ignore[attr-defined]
+        if config["format"] > FORMAT:
             raise ValueError(f"The ported layer has format {config['format']}: upgrade bcomplex32")
         original = keras.saving.deserialize_keras_object(config["original"], custom_objects)
-        options = Options(frozenset(config["keep"]), config["recompute"])
+        rounds = True if config["format"] == 1 else None
+        options = Options(frozenset(config["keep"]), config["recompute"], rounds=rounds)
         return ported_layer(original, options)
 
 
@@ -76,29 +90,48 @@ class PortedModel(PortedLayer):
         return self._ported("compute_metrics")(*args, **kwargs)
 
     def train_step(self, data: Any) -> Any:
-        return self._step("train_step")(data)
+        return self._step("train_step", data)
 
     def test_step(self, data: Any) -> Any:
-        return self._step("test_step")(data)
+        return self._step("test_step", data)
 
     def predict_step(self, data: Any) -> Any:
-        return self._step("predict_step")(data)
+        """Returns `complex64`, which Keras can hand over as one array."""
+        outputs = self._step("predict_step", data)
+        outputs = mapped(lambda z: isinstance(z, Complex), lambda z: tf.complex(*z), outputs)
+        return mapped(is_named_pair, to_complex64, outputs)
 
-    def predict(self, *args: Any, **kwargs: Any) -> Any:
-        return _on_host(super().predict(*args, **kwargs))  # type: ignore[misc]
-
-    def predict_on_batch(self, x: Any) -> Any:
-        return _on_host(super().predict_on_batch(x))  # type: ignore[misc]
-
-    def _step(self, name: str) -> Callable[..., Any]:
+    def _step(self, name: str, data: Any) -> Any:
         """An optimizer cannot join replicas from inside a trace, so there only calls are ported."""
         is_own = getattr(type(self.porting.original), name) is not getattr(keras.Model, name)
-        is_alone = tf.distribute.get_strategy().num_replicas_in_sync == 1
-        return self._ported(name) if is_own and is_alone else getattr(super(), name)
+        if is_own and tf.distribute.get_strategy().num_replicas_in_sync > 1:
+            return getattr(super(), name)(data)
+        with results_as_planes():  # nobody asked to round what only the loss and metrics see
+            return (self._ported(name) if is_own else getattr(super(), name))(data)
 
     def _ported(self, name: str) -> Callable[..., Any]:
         method = ported_function(getattr(super(), name), Options(self.porting.options.keep))
         return lambda *args, **kwargs: method(*_uncast(args), **_uncast(kwargs))
+
+    # A checkpoint finds an object's parts in lists that a port shares with its original. These
+    # three keep the port's optimizer out of them.
+    def _track_trackable(self, trackable: Any, name: str, overwrite: bool = False) -> Any:
+        if name != "optimizer":
+            return super()._track_trackable(trackable, name, overwrite)  # type: ignore[misc]
+        self._handle_deferred_dependencies(name, trackable)
+        return trackable
+
+    @property
+    def _checkpoint_dependencies(self) -> list[TrackableReference]:
+        shared = self.porting.original._checkpoint_dependencies
+        optimizer = getattr(self, "optimizer", None)
+        own = [TrackableReference("optimizer", optimizer)] if optimizer else []
+        return [reference for reference in shared if reference.name != "optimizer"] + own
+
+    def _lookup_dependency(self, name: str, cached_dependencies: Any = None) -> Any:
+        if cached_dependencies:
+            return cached_dependencies.get(name)
+        return dict(map(tuple, self._checkpoint_dependencies)).get(name)
 
 
 def ported_layer(layer: Any, options: Options) -> Any:
@@ -136,7 +169,3 @@ def _uncast(nest: Any) -> Any:
         lambda z: Pair(*(tf.cast(plane, tf.bfloat16) for plane in z)),
         nest,
     )
-
-
-def _on_host(nest: Any) -> Any:
-    return mapped(is_named_pair, lambda z: Pair(*map(tf.constant, z)).numpy(), nest)
