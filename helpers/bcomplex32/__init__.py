@@ -21,103 +21,64 @@ from typing import NoReturn as _NoReturn
 from . import _patches, _protocols
 from . import refusals as _refusals
 from ._core import internals as _internals
-from ._core.autodiff import jvp, value_and_grad
-from ._core.convert import as_pair, from_interleaved, to_complex64, to_interleaved, to_ml_dtypes
-from ._elementwise.operations import (
-    abs,
-    abs2,
-    add,
-    angle,
-    bcomplex32_mul,
-    conj,
-    cos,
-    divide,
-    equal,
-    exp,
-    imag,
-    log,
-    multiply,
-    negative,
-    not_equal,
-    polar,
-    pow,
-    real,
-    reciprocal,
-    rsqrt,
-    sign,
-    sin,
-    sqrt,
-    subtract,
-    tanh,
-    where,
-)
-from ._exporting.export import export
-from ._files.storage import load, save
-from ._linear.contractions import einsum, matmul, vdot
-from ._linear.fourier import fft, fft2, ifft, ifft2, irfft, rfft
-from ._linear.reductions import cumsum, mean, sum
-from ._linear.structure import concat, full_like, reshape, stack, transpose, zeros_like
-from ._porting.port import port
-from .pair import Pair
+from ._core.autodiff import jvp as jvp
+from ._core.autodiff import value_and_grad as value_and_grad
+from ._core.convert import as_pair as as_pair
+from ._core.convert import from_interleaved as from_interleaved
+from ._core.convert import to_complex64 as to_complex64
+from ._core.convert import to_interleaved as to_interleaved
+from ._core.convert import to_ml_dtypes as to_ml_dtypes
+from ._elementwise.operations import abs as abs
+from ._elementwise.operations import abs2 as abs2
+from ._elementwise.operations import add as add
+from ._elementwise.operations import angle as angle
+from ._elementwise.operations import bcomplex32_mul as bcomplex32_mul
+from ._elementwise.operations import conj as conj
+from ._elementwise.operations import cos as cos
+from ._elementwise.operations import divide as divide
+from ._elementwise.operations import equal as equal
+from ._elementwise.operations import exp as exp
+from ._elementwise.operations import imag as imag
+from ._elementwise.operations import log as log
+from ._elementwise.operations import multiply as multiply
+from ._elementwise.operations import negative as negative
+from ._elementwise.operations import not_equal as not_equal
+from ._elementwise.operations import polar as polar
+from ._elementwise.operations import pow as pow
+from ._elementwise.operations import real as real
+from ._elementwise.operations import reciprocal as reciprocal
+from ._elementwise.operations import rsqrt as rsqrt
+from ._elementwise.operations import sign as sign
+from ._elementwise.operations import sin as sin
+from ._elementwise.operations import sqrt as sqrt
+from ._elementwise.operations import subtract as subtract
+from ._elementwise.operations import tanh as tanh
+from ._elementwise.operations import where as where
+from ._exporting.export import export as export
+from ._files.storage import load as load
+from ._files.storage import save as save
+from ._linear.contractions import einsum as einsum
+from ._linear.contractions import matmul as matmul
+from ._linear.contractions import vdot as vdot
+from ._linear.fourier import fft as fft
+from ._linear.fourier import fft2 as fft2
+from ._linear.fourier import ifft as ifft
+from ._linear.fourier import ifft2 as ifft2
+from ._linear.fourier import irfft as irfft
+from ._linear.fourier import rfft as rfft
+from ._linear.reductions import cumsum as cumsum
+from ._linear.reductions import mean as mean
+from ._linear.reductions import sum as sum
+from ._linear.structure import concat as concat
+from ._linear.structure import full_like as full_like
+from ._linear.structure import reshape as reshape
+from ._linear.structure import stack as stack
+from ._linear.structure import transpose as transpose
+from ._linear.structure import zeros_like as zeros_like
+from ._porting.port import port as port
+from .pair import Pair as Pair
 
-__all__ = [
-    "Pair",
-    "abs",
-    "abs2",
-    "add",
-    "angle",
-    "as_pair",
-    "bcomplex32_mul",
-    "concat",
-    "conj",
-    "cos",
-    "cumsum",
-    "divide",
-    "einsum",
-    "equal",
-    "exp",
-    "export",
-    "fft",
-    "fft2",
-    "from_interleaved",
-    "full_like",
-    "ifft",
-    "ifft2",
-    "imag",
-    "irfft",
-    "jvp",
-    "load",
-    "log",
-    "matmul",
-    "mean",
-    "multiply",
-    "negative",
-    "not_equal",
-    "polar",
-    "port",
-    "pow",
-    "real",
-    "reciprocal",
-    "reshape",
-    "rfft",
-    "rsqrt",
-    "save",
-    "sign",
-    "sin",
-    "sqrt",
-    "stack",
-    "subtract",
-    "sum",
-    "tanh",
-    "to_complex64",
-    "to_interleaved",
-    "to_ml_dtypes",
-    "transpose",
-    "value_and_grad",
-    "vdot",
-    "where",
-    "zeros_like",
-]
+__all__ = sorted(name for name, x in globals().items() if callable(x) and not name.startswith("_"))
 
 _protocols.bind()
 _patches.install()

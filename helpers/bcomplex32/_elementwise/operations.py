@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from .._core.convert import both_planes, checked_planes
 from .._core.derivative_rules import with_rule
+from .._core.docstrings import documented
 from .._core.operands import Planes, operand_planes, to_wide
 from .._core.precision import narrow, round_once, widen
 from .._core.shapes import broadcast_against, may_drift, require_broadcastable
@@ -19,6 +20,11 @@ from .apply import apply, apply_to_planes
 from .formula import Formula
 from .formulas import arithmetic, exponential, power, roots
 from .formulas import polar as polar_formulas
+
+_unary = documented("A Pair of the same shape, computed in float32 and rounded once.")
+_binary = documented("A Pair of the broadcast shape, computed in float32 and rounded once.")
+_to_real = documented("A real tensor of the same shape.")
+_comparison = documented("A boolean tensor of the broadcast shape.")
 
 
 def bcomplex32_mul(
@@ -50,17 +56,11 @@ def bcomplex32_mul(
         return Pair(*apply_to_planes(arithmetic.MULTIPLY, groups, tf.bfloat16, broadcasts=False))
 
 
+@_binary
 def add(a: Any, b: Any) -> Pair:
     """Adds elementwise, as `a + b` does.
 
     The result has 8 significant bits, so 256 + 1 is 256. Add up many terms with `bc.sum`.
-
-    Args:
-        a: A Pair, a number, a NumPy array or a real tensor.
-        b: The same. Its shape broadcasts against that of `a`.
-
-    Returns:
-        A Pair of the broadcast shape, computed in float32 and rounded once.
 
     Example:
         >>> bc.add(bc.as_pair([1 + 2j, 256]), 1)
@@ -69,18 +69,12 @@ def add(a: Any, b: Any) -> Pair:
     return Pair(*apply(arithmetic.ADD, {"a": a, "b": b}))
 
 
+@_binary
 def subtract(a: Any, b: Any) -> Pair:
     """Subtracts elementwise, as `a - b` does.
 
     A Pair has 8 significant bits, so the difference of two close Pairs is mostly their rounding
     error. Compute such a difference inside one `bc.port` function.
-
-    Args:
-        a: A Pair, a number, a NumPy array or a real tensor.
-        b: The same. Its shape broadcasts against that of `a`.
-
-    Returns:
-        A Pair of the broadcast shape, computed in float32 and rounded once.
 
     Example:
         >>> bc.subtract(bc.as_pair([3 + 2j, 1]), 1j)
@@ -89,18 +83,12 @@ def subtract(a: Any, b: Any) -> Pair:
     return Pair(*apply(arithmetic.SUBTRACT, {"a": a, "b": b}))
 
 
+@_binary
 def multiply(a: Any, b: Any) -> Pair:
     """Multiplies elementwise, as `a * b` does.
 
     It uses the textbook formula, as `complex64` does. So a real product can overflow on the way,
     and `(inf + inf j) * (1 + 0j)` is NaN. A real factor just scales both parts.
-
-    Args:
-        a: A Pair, a number, a NumPy array or a real tensor.
-        b: The same. Its shape broadcasts against that of `a`.
-
-    Returns:
-        A Pair of the broadcast shape, computed in float32 and rounded once.
 
     Example:
         >>> bc.multiply(bc.as_pair([1 + 2j, 3j]), 3 - 1j)
@@ -109,18 +97,12 @@ def multiply(a: Any, b: Any) -> Pair:
     return Pair(*apply(arithmetic.MULTIPLY, {"a": a, "b": b}))
 
 
+@_binary
 def divide(a: Any, b: Any) -> Pair:
     """Divides elementwise, as `a / b` does.
 
     No intermediate value overflows or underflows. Dividing by zero gives an infinity or NaN, and
     raises no error.
-
-    Args:
-        a: A Pair, a number, a NumPy array or a real tensor.
-        b: The same. Its shape broadcasts against that of `a`.
-
-    Returns:
-        A Pair of the broadcast shape, computed in float32 and rounded once.
 
     Example:
         >>> bc.divide(bc.as_pair([5 + 5j, 3 + 9j]), 3 - 1j)
@@ -129,16 +111,11 @@ def divide(a: Any, b: Any) -> Pair:
     return Pair(*apply(arithmetic.DIVIDE, {"a": a, "b": b}))
 
 
+@_unary
 def reciprocal(z: Any) -> Pair:
     """Computes `1 / z` elementwise.
 
     At 0 the result is `inf + NaN j`, and the gradient is not finite.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-
-    Returns:
-        A Pair of the same shape, computed in float32 and rounded once.
 
     Example:
         >>> bc.reciprocal(bc.as_pair(1 + 1j))
@@ -147,14 +124,9 @@ def reciprocal(z: Any) -> Pair:
     return Pair(*apply(arithmetic.RECIPROCAL, {"z": z}))
 
 
+@_unary
 def negative(z: Any) -> Pair:
-    """Negates elementwise, as `-z` does.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-
-    Returns:
-        A Pair of the same shape. If `z` is a Pair, only the sign bits change.
+    """Negates elementwise, as `-z` does. Of a Pair, only the sign bits change.
 
     Example:
         >>> bc.negative(bc.as_pair(1 - 2j))
@@ -163,14 +135,9 @@ def negative(z: Any) -> Pair:
     return Pair(*map(_flip_sign, _rounded_planes(z, "negative: z")))
 
 
+@_unary
 def conj(z: Any) -> Pair:
-    """Computes the complex conjugate.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-
-    Returns:
-        A Pair of the same shape. If `z` is a Pair, only the imaginary sign bit changes.
+    """Computes the complex conjugate. Of a Pair, only the imaginary sign bit changes.
 
     Example:
         >>> bc.conj(bc.as_pair(1 + 2j))
@@ -180,18 +147,12 @@ def conj(z: Any) -> Pair:
     return Pair(x, _flip_sign(y))
 
 
+@_to_real
 def real(z: Any, dtype: tf.DType = tf.bfloat16) -> tf.Tensor:
-    """Takes the real part.
+    """Takes the real part. For a Pair it is exact in either dtype.
 
     TensorFlow's own arithmetic on a bfloat16 tensor rounds at each step, so ask for float32 if you
     go on to compute with the result.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-        dtype: `tf.bfloat16` or `tf.float32`. Both are exact for a Pair.
-
-    Returns:
-        A real tensor of the same shape.
 
     Example:
         >>> bc.real(bc.as_pair([1 + 2j, 3j]), tf.float32).numpy()
@@ -200,18 +161,12 @@ def real(z: Any, dtype: tf.DType = tf.bfloat16) -> tf.Tensor:
     return _component(z, 0, "real", dtype)
 
 
+@_to_real
 def imag(z: Any, dtype: tf.DType = tf.bfloat16) -> tf.Tensor:
-    """Takes the imaginary part.
+    """Takes the imaginary part. For a Pair it is exact in either dtype.
 
     TensorFlow's own arithmetic on a bfloat16 tensor rounds at each step, so ask for float32 if you
     go on to compute with the result.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-        dtype: `tf.bfloat16` or `tf.float32`. Both are exact for a Pair.
-
-    Returns:
-        A real tensor of the same shape.
 
     Example:
         >>> bc.imag(bc.as_pair([1 + 2j, 3j]), tf.float32).numpy()
@@ -220,18 +175,12 @@ def imag(z: Any, dtype: tf.DType = tf.bfloat16) -> tf.Tensor:
     return _component(z, 1, "imag", dtype)
 
 
+@_to_real
 def abs(z: Any, dtype: tf.DType = tf.bfloat16) -> tf.Tensor:
     """Computes the magnitude `|z|`, as `abs(z)` does.
 
     No intermediate value overflows. At 0 the gradient is 0, even if the incoming gradient is
     infinite, so `bc.abs(z) ** 0.5` is safe to differentiate there.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-        dtype: `tf.bfloat16`, or `tf.float32` to skip the rounding, as for a loss.
-
-    Returns:
-        A real tensor of the same shape.
 
     Example:
         >>> bc.abs(bc.as_pair([3 + 4j, -2]), tf.float32).numpy()
@@ -240,18 +189,12 @@ def abs(z: Any, dtype: tf.DType = tf.bfloat16) -> tf.Tensor:
     return _real_result(polar_formulas.ABS, z, dtype)
 
 
+@_to_real
 def abs2(z: Any, dtype: tf.DType = tf.bfloat16) -> tf.Tensor:
     """Computes the squared magnitude `|z|**2`.
 
     It overflows from `|z| = 2**64` on. A fractional power of it has a NaN gradient at 0: take that
     power of `bc.abs(z)`, or add a small constant first.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-        dtype: `tf.bfloat16`, or `tf.float32` to skip the rounding, as for a loss.
-
-    Returns:
-        A real tensor of the same shape.
 
     Example:
         >>> bc.abs2(bc.as_pair([3 + 4j, -2]), tf.float32).numpy()
@@ -260,18 +203,12 @@ def abs2(z: Any, dtype: tf.DType = tf.bfloat16) -> tf.Tensor:
     return _real_result(polar_formulas.ABS2, z, dtype)
 
 
+@_to_real
 def angle(z: Any, dtype: tf.DType = tf.bfloat16) -> tf.Tensor:
     """Computes the phase in radians, from -pi to pi.
 
     On the negative real axis, the sign of the zero imaginary part decides between pi and -pi. At 0
     the gradient is 0.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-        dtype: `tf.bfloat16`, or `tf.float32` to skip the rounding, as for a loss.
-
-    Returns:
-        A real tensor of the same shape.
 
     Example:
         >>> bc.angle(bc.as_pair([1j, -1]), tf.float32).numpy().round(4)
@@ -280,16 +217,11 @@ def angle(z: Any, dtype: tf.DType = tf.bfloat16) -> tf.Tensor:
     return _real_result(polar_formulas.ANGLE, z, dtype)
 
 
+@_unary
 def sign(z: Any) -> Pair:
     """Computes `z / |z|`, the point of the unit circle in the direction of `z`.
 
     At 0 the result and the gradient are both 0.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-
-    Returns:
-        A Pair of the same shape, computed in float32 and rounded once.
 
     Example:
         >>> bc.sign(bc.as_pair([5j, -3, 0]))
@@ -323,17 +255,12 @@ def polar(magnitude: Any, angle: Any) -> Pair:
     return Pair(*apply(polar_formulas.POLAR, operands))
 
 
+@_unary
 def exp(z: Any) -> Pair:
     """Computes the exponential `e**z` elementwise.
 
     A Pair holds its imaginary part to 8 bits, which is too coarse for a phase of many radians. For
     such a phase, give `bc.polar` a float32 angle.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-
-    Returns:
-        A Pair of the same shape, computed in float32 and rounded once.
 
     Example:
         >>> bc.exp(bc.as_pair([0, 1]))
@@ -342,17 +269,12 @@ def exp(z: Any) -> Pair:
     return Pair(*apply(exponential.EXP, {"z": z}))
 
 
+@_unary
 def log(z: Any) -> Pair:
     """Computes the principal natural logarithm, `log|z| + 1j * angle(z)`.
 
     The branch cut is the negative real axis. On it, the sign of the zero imaginary part picks the
     side. At 0 the real part is -inf, and the gradient is not finite.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-
-    Returns:
-        A Pair of the same shape, computed in float32 and rounded once.
 
     Example:
         >>> bc.log(bc.as_pair(-1))
@@ -361,16 +283,11 @@ def log(z: Any) -> Pair:
     return Pair(*apply(exponential.LOG, {"z": z}))
 
 
+@_unary
 def sin(z: Any) -> Pair:
     """Computes the sine elementwise, in radians.
 
     The result grows as `exp(|Im z|)`, and overflows from about `|Im z| = 89` on.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-
-    Returns:
-        A Pair of the same shape, computed in float32 and rounded once.
 
     Example:
         >>> bc.sin(bc.as_pair(1j))
@@ -379,16 +296,11 @@ def sin(z: Any) -> Pair:
     return Pair(*apply(exponential.SIN, {"z": z}))
 
 
+@_unary
 def cos(z: Any) -> Pair:
     """Computes the cosine elementwise, in radians.
 
     The result grows as `exp(|Im z|)`, and overflows from about `|Im z| = 89` on.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-
-    Returns:
-        A Pair of the same shape, computed in float32 and rounded once.
 
     Example:
         >>> bc.cos(bc.as_pair(1j))
@@ -397,16 +309,11 @@ def cos(z: Any) -> Pair:
     return Pair(*apply(exponential.COS, {"z": z}))
 
 
+@_unary
 def tanh(z: Any) -> Pair:
     """Computes the hyperbolic tangent elementwise.
 
     Unlike the real `tanh` it is not bounded: it has poles at odd multiples of `1j * pi / 2`.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-
-    Returns:
-        A Pair of the same shape, computed in float32 and rounded once.
 
     Example:
         >>> bc.tanh(bc.as_pair([100, 1.5j]))
@@ -415,17 +322,12 @@ def tanh(z: Any) -> Pair:
     return Pair(*apply(exponential.TANH, {"z": z}))
 
 
+@_unary
 def sqrt(z: Any) -> Pair:
     """Computes the principal square root, whose real part is not negative.
 
     The branch cut is the negative real axis. On it, the sign of the zero imaginary part picks the
     side. At 0 the gradient is not finite.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-
-    Returns:
-        A Pair of the same shape, computed in float32 and rounded once.
 
     Example:
         >>> bc.sqrt(bc.as_pair([3 + 4j, -4]))
@@ -434,17 +336,12 @@ def sqrt(z: Any) -> Pair:
     return Pair(*apply(roots.SQRT, {"z": z}))
 
 
+@_unary
 def rsqrt(z: Any) -> Pair:
     """Computes `1 / sqrt(z)` elementwise.
 
     The branch cut is the negative real axis. On it, the sign of the zero imaginary part picks the
     side. At 0 the result is `inf + NaN j`.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-
-    Returns:
-        A Pair of the same shape, computed in float32 and rounded once.
 
     Example:
         >>> bc.rsqrt(bc.as_pair(2j))
@@ -504,18 +401,12 @@ def where(condition: Any, a: Any, b: Any) -> Pair:
     return Pair(*(narrow(_select(condition, p, q)) for p, q in zip(chosen, other, strict=True)))
 
 
+@_comparison
 def equal(a: Any, b: Any) -> tf.Tensor:
-    """Compares elementwise, as `a == b` does.
+    """Compares elementwise, as `a == b` does: it is true where both parts are equal.
 
     NaN equals nothing, and -0 equals 0. An operand that is not a Pair is compared in float32, so
     `bc.as_pair(0.1)` does not equal 0.1.
-
-    Args:
-        a: A Pair, a number, a NumPy array or a real tensor.
-        b: The same. Its shape broadcasts against that of `a`.
-
-    Returns:
-        A boolean tensor of the broadcast shape, true where both parts are equal.
 
     Example:
         >>> bc.equal(bc.as_pair([1j, 1]), 1j).numpy()
@@ -525,18 +416,12 @@ def equal(a: Any, b: Any) -> tf.Tensor:
     return tf.equal(ax, bx) & tf.equal(ay, by)
 
 
+@_comparison
 def not_equal(a: Any, b: Any) -> tf.Tensor:
-    """Compares elementwise, as `a != b` does.
+    """Compares elementwise, as `a != b` does: it is true where either part differs.
 
     NaN differs from everything. An operand that is not a Pair is compared in float32, so
     `bc.as_pair(0.1)` differs from 0.1.
-
-    Args:
-        a: A Pair, a number, a NumPy array or a real tensor.
-        b: The same. Its shape broadcasts against that of `a`.
-
-    Returns:
-        A boolean tensor of the broadcast shape, true where either part differs.
 
     Example:
         >>> bc.not_equal(bc.as_pair([1j, 1]), 1j).numpy()

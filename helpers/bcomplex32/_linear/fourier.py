@@ -1,11 +1,13 @@
 """Fourier transforms with NumPy's arguments. Each computes in float32 and rounds once."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from .._core.convert import both_planes
+from .._core.docstrings import documented
 from .._core.operands import operand_planes
 from ..pair import Pair
 from . import dft, linear
@@ -14,23 +16,30 @@ from .long_dft import FORWARD, INVERSE
 # The forward transform is divided by this power of its length, and the inverse by the rest.
 _FORWARD_POWERS = {None: 0.0, "backward": 0.0, "ortho": 0.5, "forward": 1.0}
 
+_documented = functools.partial(
+    documented,
+    x="A real array or tensor. A float32 signal is not rounded first, and a Pair is refused.",
+    n="The length of the transform, to which the axis is cropped or padded with zeros. It "
+    "defaults to the axis's length, and must be known while tracing.",
+    s="The length for each of `axes`, to which it is cropped or padded with zeros. The lengths "
+    "default to the axes' own, and must be known while tracing.",
+    axis="The axis to transform.",
+    axes="Any number of axes to transform. None means the last `len(s)`, or all.",
+    norm='Which direction is divided by the length: `"backward"` (the default), `"forward"`, or '
+    '`"ortho"` for both by its root.',
+)
+_one_axis = _documented(
+    "A Pair with length `n` along `axis`, computed in float32 and rounded once."
+)
+_several_axes = _documented("A Pair with lengths `s` along `axes`, rounded after the last axis.")
 
+
+@_one_axis
 def fft(z: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Pair:
     """Computes the discrete Fourier transform along one axis, as `np.fft.fft` does.
 
     Any length works. On a CPU, TensorFlow's `complex64` kernel is faster: `bc.port(tf.signal.fft,
     keep="fft")` runs it on Pairs.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-        n: The length of the transform, to which the axis is cropped or padded with zeros. It
-            defaults to the axis's length, and must be known while tracing.
-        axis: The axis to transform.
-        norm: Which direction is divided by the length: `"backward"` (the default), `"forward"`, or
-            `"ortho"` for both by its root.
-
-    Returns:
-        A Pair with length `n` along `axis`, computed in float32 and rounded once.
 
     Example:
         >>> bc.fft(bc.as_pair([1 + 2j, 3]))
@@ -39,22 +48,12 @@ def fft(z: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -
     return _complex_transform("fft", z, [n], [axis], norm, FORWARD)
 
 
+@_one_axis
 def ifft(z: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Pair:
     """Computes the inverse of `fft` along one axis, as `np.fft.ifft` does.
 
     Any length works. On a CPU, TensorFlow's `complex64` kernel is faster: `bc.port(tf.signal.ifft,
     keep="fft")` runs it on Pairs.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-        n: The length of the transform, to which the axis is cropped or padded with zeros. It
-            defaults to the axis's length, and must be known while tracing.
-        axis: The axis to transform.
-        norm: Which direction is divided by the length: `"backward"` (the default), `"forward"`, or
-            `"ortho"` for both by its root.
-
-    Returns:
-        A Pair with length `n` along `axis`, computed in float32 and rounded once.
 
     Example:
         >>> bc.ifft(bc.as_pair([4 + 2j, -2 + 2j]))
@@ -63,6 +62,7 @@ def ifft(z: Any, n: int | None = None, axis: int = -1, norm: str | None = None) 
     return _complex_transform("ifft", z, [n], [axis], norm, INVERSE)
 
 
+@_several_axes
 def fft2(
     z: Any,
     s: Sequence[int] | None = None,
@@ -74,18 +74,6 @@ def fft2(
     On a CPU, TensorFlow's `complex64` kernel is faster: `bc.port(tf.signal.fft2d, keep="fft")` runs
     it on Pairs.
 
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-        s: The length for each of `axes`, to which it is cropped or padded with zeros. The lengths
-            default to the axes' own, and must be known while tracing.
-        axes: The axes to transform, of which there may be any number. None means the last `len(s)`,
-            or all.
-        norm: Which direction is divided by the length: `"backward"` (the default), `"forward"`, or
-            `"ortho"` for both by its root.
-
-    Returns:
-        A Pair with lengths `s` along `axes`, rounded once after the last axis.
-
     Example:
         >>> bc.fft2(bc.as_pair([[1, 2], [3, 4j]])).numpy().tolist()
         [[(6+4j), (2-4j)], [-4j, (-4+4j)]]
@@ -93,6 +81,7 @@ def fft2(
     return _complex_transform("fft2", z, *_lengths_and_axes("fft2", z, s, axes), norm, FORWARD)
 
 
+@_several_axes
 def ifft2(
     z: Any,
     s: Sequence[int] | None = None,
@@ -104,18 +93,6 @@ def ifft2(
     On a CPU, TensorFlow's `complex64` kernel is faster: `bc.port(tf.signal.ifft2d, keep="fft")`
     runs it on Pairs.
 
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-        s: The length for each of `axes`, to which it is cropped or padded with zeros. The lengths
-            default to the axes' own, and must be known while tracing.
-        axes: The axes to transform, of which there may be any number. None means the last `len(s)`,
-            or all.
-        norm: Which direction is divided by the length: `"backward"` (the default), `"forward"`, or
-            `"ortho"` for both by its root.
-
-    Returns:
-        A Pair with lengths `s` along `axes`, rounded once after the last axis.
-
     Example:
         >>> bc.ifft2(bc.as_pair([[4 + 8j, 0], [0, 0]]))
         Pair([[1.+2.j, 1.+2.j],
@@ -124,19 +101,9 @@ def ifft2(
     return _complex_transform("ifft2", z, *_lengths_and_axes("ifft2", z, s, axes), norm, INVERSE)
 
 
+@_documented("A Pair with length `n // 2 + 1` along `axis`, computed in float32 and rounded once.")
 def rfft(x: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Pair:
     """Computes the non-negative frequencies of a real signal, as `np.fft.rfft` does.
-
-    Args:
-        x: A real array or tensor. A float32 signal is not rounded first, and a Pair is refused.
-        n: The length of the transform, to which the axis is cropped or padded with zeros. It
-            defaults to the axis's length, and must be known while tracing.
-        axis: The axis to transform.
-        norm: Which direction is divided by the length: `"backward"` (the default), `"forward"`, or
-            `"ortho"` for both by its root.
-
-    Returns:
-        A Pair with length `n // 2 + 1` along `axis`, computed in float32 and rounded once.
 
     Example:
         >>> bc.rfft(tf.constant([1.0, 2.0, 3.0, 4.0]))
@@ -152,6 +119,11 @@ def rfft(x: Any, n: int | None = None, axis: int = -1, norm: str | None = None) 
         )
 
 
+@_documented(
+    "A real tensor with length `n` along `axis`.",
+    n="The signal's length, known while tracing. It defaults to `2 * (z.shape[axis] - 1)`, so an "
+    "odd length must be given.",
+)
 def irfft(
     z: Any,
     n: int | None = None,
@@ -163,18 +135,6 @@ def irfft(
     """Computes the real signal whose `rfft` is `z`, as `np.fft.irfft` does.
 
     The imaginary parts of frequencies 0 and `n / 2` are ignored.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-        n: The signal's length, known while tracing. It defaults to `2 * (z.shape[axis] - 1)`, so an
-            odd length must be given.
-        axis: The axis to transform.
-        norm: Which direction is divided by the length: `"backward"` (the default), `"forward"`, or
-            `"ortho"` for both by its root.
-        dtype: `tf.bfloat16`, or `tf.float32` to skip the rounding, as for a loss.
-
-    Returns:
-        A real tensor with length `n` along `axis`.
 
     Example:
         >>> bc.irfft(bc.as_pair([10, -2 + 2j, -2]), dtype=tf.float32).numpy()

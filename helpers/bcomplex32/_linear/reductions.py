@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from .._core import accumulate
 from .._core.convert import both_planes
+from .._core.docstrings import documented
 from .._core.operands import Planes, operand_planes
 from ..pair import Pair
 from . import linear
@@ -16,20 +17,19 @@ Axes = tuple[int, ...] | None
 # No tensor has 2^64 elements, so terms that are scaled by this cannot overflow their sum.
 _HEADROOM = 2.0**-64
 
+_reduction = documented(
+    "A Pair, added up in float32 or wider and rounded once.",
+    axis="One axis, several, or None for all. It must be known while tracing.",
+    keepdims="Whether those axes stay, with length 1.",
+)
 
+
+@_reduction
 def sum(z: Any, axis: int | Sequence[int] | None = None, *, keepdims: bool = False) -> Pair:
     """Adds up elements along axes, as `np.sum` does.
 
     Do not use Python's own `sum(z)`: a Pair is a tuple, so that adds the real part to the imaginary
     part.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-        axis: One axis, several, or None for all. It must be known while tracing.
-        keepdims: Whether those axes stay, with length 1.
-
-    Returns:
-        A Pair, added up in float32 or wider and rounded once.
 
     Example:
         >>> bc.sum(bc.as_pair(np.full((1000, 2), 1 + 2j)), axis=0)
@@ -38,18 +38,11 @@ def sum(z: Any, axis: int | Sequence[int] | None = None, *, keepdims: bool = Fal
     return _reduce("sum", _sum, z, axis, keepdims)
 
 
+@_reduction
 def mean(z: Any, axis: int | Sequence[int] | None = None, *, keepdims: bool = False) -> Pair:
     """Averages elements along axes, as `np.mean` does.
 
     The mean is finite even where the sum would overflow. The mean of no elements is NaN.
-
-    Args:
-        z: A Pair, a number, a NumPy array or a real tensor.
-        axis: One axis, several, or None for all. It must be known while tracing.
-        keepdims: Whether those axes stay, with length 1.
-
-    Returns:
-        A Pair, added up in float32 or wider and rounded once.
 
     Example:
         >>> bc.mean(bc.as_pair([1 + 2j, 3j]))
