@@ -20,13 +20,12 @@ from bcomplex32._core.internals import portable_stablehlo
 from bcomplex32._core.target import CPU, H100, building_for
 from bcomplex32._elementwise.apply import SHORTCUT_MIN_ELEMENTS
 from bcomplex32.evidence.benchmark.operations import TASKS, Task
-from bcomplex32.evidence.gpu.programs import CHAINS, LINEAR
+from bcomplex32.evidence.gpu import CHAINS, LINEAR
 from bcomplex32.evidence.models import EVERYDAY, MODELS, build
 from bcomplex32.evidence.models.base import rounded, training_step
 from bcomplex32.evidence.modes import compiled
-from bcomplex32.evidence.numerics.accuracy import to_pairs
+from bcomplex32.evidence.numerics.accuracy import random_bits, special_grid, to_pairs
 from bcomplex32.evidence.numerics.contract import PER_COMPONENT
-from bcomplex32.evidence.numerics.samples import random_bits, special_grid
 from bcomplex32.evidence.numerics.twins import off_the_pair_path
 
 FORMAT_VERSION = 2

@@ -8,8 +8,7 @@ import pytest
 import tensorflow as tf
 
 from bcomplex32.evidence.records import RequestError
-from bcomplex32.evidence.setup.cuda import load_cusolver
-from bcomplex32.evidence.setup.devices import Device, select_device, why_no_gpu
+from bcomplex32.evidence.setup.devices import Device, load_cusolver, select_device, why_no_gpu
 from bcomplex32.evidence.setup.workload import Workload, seeded_spectra
 from bcomplex32.report.commands.cli import main
 

@@ -11,12 +11,12 @@ import pytest
 # The function writes an absl::Status, which is 1 for OK.
 LOADS_ALL = """if True:
     import ctypes, tensorflow as tf
-    from bcomplex32.evidence.setup import cuda, devices
+    from bcomplex32.evidence.setup import devices
     devices.select_device("auto")
     framework = ctypes.CDLL(f"{tf.sysconfig.get_lib()}/libtensorflow_framework.so.2")
     status = ctypes.c_uint64()
     framework._ZN3tsl8internal9DsoLoader22TryDlopenCUDALibrariesEv(ctypes.byref(status))
-    print(status.value == 1, cuda.missing_libraries())
+    print(status.value == 1, devices.missing_libraries())
 """
 
 LOADS_FIRST = """if True:
@@ -24,9 +24,9 @@ LOADS_FIRST = """if True:
     from tensorflow.python.eager import context
     for module in pkgutil.walk_packages(bcomplex32.__path__, "bcomplex32."):
         importlib.import_module(module.name)
-    from bcomplex32.evidence.setup import cuda
+    from bcomplex32.evidence.setup import devices
     from bcomplex32.report.parameters import Parameters
-    cuda._loads = lambda path: print(path, context.context()._physical_devices)
+    devices._loads = lambda path: print(path, context.context()._physical_devices)
     Parameters.parse().workload()
 """
 

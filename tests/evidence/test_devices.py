@@ -11,7 +11,7 @@ from bcomplex32._core import internals
 from bcomplex32.evidence.multiply.placement import check_gpu, check_placement
 from bcomplex32.evidence.multiply.suite import run_checks
 from bcomplex32.evidence.records import RequestError
-from bcomplex32.evidence.setup import cuda, devices
+from bcomplex32.evidence.setup import devices
 from bcomplex32.evidence.setup.devices import Device, select_device, why_no_gpu
 from bcomplex32.evidence.setup.workload import pair_step
 
@@ -68,8 +68,8 @@ def test_gpu_is_refused_with_cause_and_remedy(
     cli, gpus, monkeypatch, built, visible, seen_by_driver, cause, remedy
 ):
     monkeypatch.setattr(tf.test, "is_built_with_gpu_support", lambda: built)
-    monkeypatch.setattr(cuda, "gpus_seen_by_driver", lambda: seen_by_driver)
-    monkeypatch.setattr(cuda, "LIBRARIES", cuda.LIBRARIES | {"libmissing.so.1": "missing"})
+    monkeypatch.setattr(devices, "gpus_seen_by_driver", lambda: seen_by_driver)
+    monkeypatch.setattr(devices, "LIBRARIES", devices.LIBRARIES | {"libmissing.so.1": "missing"})
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     status, _, stderr = cli("evidence", "--device", "gpu")
     assert status == 2
@@ -79,8 +79,8 @@ def test_gpu_is_refused_with_cause_and_remedy(
 
 def test_a_gpu_that_was_listed_too_early_asks_for_a_restart(gpus, monkeypatch):
     monkeypatch.setattr(tf.test, "is_built_with_gpu_support", lambda: True)
-    monkeypatch.setattr(cuda, "gpus_seen_by_driver", lambda: 1)
-    monkeypatch.setattr(cuda, "missing_libraries", list)
+    monkeypatch.setattr(devices, "gpus_seen_by_driver", lambda: 1)
+    monkeypatch.setattr(devices, "missing_libraries", list)
     assert "restart the kernel" in why_no_gpu()
 
 

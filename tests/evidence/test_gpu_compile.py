@@ -10,7 +10,7 @@ import tensorflow as tf
 import bcomplex32 as bc
 from bcomplex32._core.target import CPU, H100, building_for
 from bcomplex32.evidence.benchmark.operations import TASKS
-from bcomplex32.evidence.gpu.programs import CHAINS, LINEAR
+from bcomplex32.evidence.gpu import CHAINS, LINEAR
 from bcomplex32.evidence.models import MODELS, build
 from bcomplex32.evidence.models.base import rounded, training_step
 from bcomplex32.evidence.modes import compiled

@@ -5,10 +5,10 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32._core.target import H100, building_for
+from bcomplex32.evidence import gpu
 from bcomplex32.evidence.benchmark.operations import TASKS, measure_operation
 from bcomplex32.evidence.benchmark.results import check_same_work
-from bcomplex32.evidence.gpu import programs
-from bcomplex32.evidence.gpu.programs import check_kernels
+from bcomplex32.evidence.gpu import check_kernels
 from bcomplex32.evidence.numerics import accuracy, contract
 from bcomplex32.evidence.numerics.accuracy import Tally
 from bcomplex32.evidence.setup.devices import Device
@@ -25,12 +25,10 @@ def test_a_missing_kernel_fails_the_check_even_in_a_branch(monkeypatch):
         words = tf.bitcast(z.real, tf.uint16)
         return tf.cond(z.real[0, 0] > 0, lambda: tf.stack([words]), lambda: words[None])
 
-    monkeypatch.setattr(programs, "TASKS", {n: TASKS[n] for n in ("fft", "step")})
-    monkeypatch.setattr(programs, "SAMPLE", ())
-    monkeypatch.setattr(
-        programs, "oracle_step", lambda x, *_: tf.math.log(tf.cast(x, tf.complex64))
-    )
-    monkeypatch.setattr(programs, "LINEAR", {"planted": stacks_uint16})
+    monkeypatch.setattr(gpu, "TASKS", {n: TASKS[n] for n in ("fft", "step")})
+    monkeypatch.setattr(gpu, "SAMPLE", ())
+    monkeypatch.setattr(gpu, "oracle_step", lambda x, *_: tf.math.log(tf.cast(x, tf.complex64)))
+    monkeypatch.setattr(gpu, "LINEAR", {"planted": stacks_uint16})
     check = check_kernels()
     assert check.summary == (
         "Found: planted lacks Pack(uint16); complex64 workload lacks Log(complex64)."
@@ -83,4 +81,4 @@ def test_a_gpu_is_held_to_the_bound_alone(make_workload, monkeypatch, kind, over
 @pytest.mark.full
 def test_every_model_has_its_kernels():
     check = check_kernels()
-    assert check.status == "passed" and set(programs.MODELS) <= set(check.details["host_nodes"])
+    assert check.status == "passed" and set(gpu.SAMPLE) <= set(check.details["host_nodes"])

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
-from bcomplex32._elementwise.formulas import lookup
+from bcomplex32._elementwise.formulas import real_functions
 from bcomplex32.evidence.modes import compiled
 from bcomplex32.evidence.numerics import accuracy, contract, sweep
 from bcomplex32.evidence.numerics.accuracy import Tally
@@ -66,7 +66,9 @@ def test_tables_hold_for_huge_angles(name):
     bits = np.arange(0x0080, 0x7F80, 7, dtype=np.uint16)
     with mpmath.workprec(200):
         truth = [float(getattr(mpmath, name)(x)) for x in from_bits(bits).tolist()]
-    np.testing.assert_allclose(lookup.table(getattr(tf, name)).numpy()[bits], truth, rtol=2**-24)
+    np.testing.assert_allclose(
+        real_functions.table(getattr(tf, name)).numpy()[bits], truth, rtol=2**-24
+    )
 
 
 @pytest.mark.any_version

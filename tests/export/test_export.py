@@ -12,7 +12,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 import bcomplex32 as bc
 from bcomplex32._exporting import litert, onnx
-from bcomplex32.evidence.models.exports import check_export, interleave
+from bcomplex32.evidence.benchmark.exports import check_export, interleave
 
 RNG = np.random.default_rng(0)
 Z = (RNG.normal(size=(5, 8)) + 1j * RNG.normal(size=(5, 8))).astype(np.complex64)

@@ -6,7 +6,7 @@
 
 import numpy as np
 
-from bcomplex32.evidence.numerics.derivatives import GRADIENTS, cross, power
+from bcomplex32.evidence.numerics.reference import GRADIENTS, cross, power
 
 
 def holomorphic(bends):

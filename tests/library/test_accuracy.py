@@ -14,9 +14,17 @@ from bcomplex32._elementwise import apply as elementwise
 from bcomplex32._elementwise import operations
 from bcomplex32._elementwise.formulas.arithmetic import DIVIDE
 from bcomplex32.evidence.numerics import accuracy
-from bcomplex32.evidence.numerics.accuracy import error_of_larger, to_bits, to_complex, to_pairs
+from bcomplex32.evidence.numerics.accuracy import (
+    SAMPLES,
+    error_of_larger,
+    random_bits,
+    special_grid,
+    standard_normal,
+    to_bits,
+    to_complex,
+    to_pairs,
+)
 from bcomplex32.evidence.numerics.reference import REFERENCES, from_bits, join, round_to_bits
-from bcomplex32.evidence.numerics.samples import SAMPLES, random_bits, special_grid, standard_normal
 from bcomplex32.table import OPERATIONS, UNARY
 from modes import (
     MODES,

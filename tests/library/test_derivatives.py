@@ -6,10 +6,14 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32._core import compiled
-from bcomplex32.evidence.numerics.accuracy import error_of_larger
-from bcomplex32.evidence.numerics.derivatives import GRADIENTS, pull_back
-from bcomplex32.evidence.numerics.reference import REFERENCES, from_bits, join
-from bcomplex32.evidence.numerics.samples import extreme_exponents, random_bits, standard_normal
+from bcomplex32.evidence.numerics.accuracy import (
+    error_of_larger,
+    extreme_exponents,
+    random_bits,
+    standard_normal,
+)
+from bcomplex32.evidence.numerics.contract import pull_back
+from bcomplex32.evidence.numerics.reference import GRADIENTS, REFERENCES, from_bits, join
 from bcomplex32.table import DIFFERENTIABLE, OPERATIONS
 from modes import in_mode, modes_in_turn, run, values
 from second_derivatives import SECOND

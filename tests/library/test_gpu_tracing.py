@@ -14,7 +14,7 @@ from bcomplex32._core import internals
 from bcomplex32._core.precision import narrow, widen
 from bcomplex32._core.target import CPU, H100, Target, building_for
 from bcomplex32.evidence.benchmark.operations import TASKS
-from bcomplex32.evidence.gpu.programs import LINEAR, with_gradients
+from bcomplex32.evidence.gpu import LINEAR, with_gradients
 from bcomplex32.evidence.scans import graph_nodes
 from modes import bits, in_mode, run, values
 
@@ -190,8 +190,8 @@ WITH_DEFAULT_SETTINGS = """if True:
     os.environ.update(XLA_FLAGS="", TF_FORCE_GPU_ALLOW_GROWTH="true")
     import numpy as np, bcomplex32 as bc
     from bcomplex32.evidence.multiply.placement import check_fused_rounding
-    from bcomplex32.evidence.setup import cuda, devices, workload
-    cuda.load_cusolver()
+    from bcomplex32.evidence.setup import devices, workload
+    devices.load_cusolver()
     probe = workload.Workload(*workload.seeded_spectra((64, 1024), 0), devices.Device("", "GPU:0"))
     assert check_fused_rounding(probe).status == "passed"
     z = bc.as_pair(probe.signal)

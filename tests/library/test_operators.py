@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32.evidence.numerics.accuracy import error_of_larger
-from bcomplex32.evidence.numerics.derivatives import pull_back
+from bcomplex32.evidence.numerics.contract import pull_back
 from bcomplex32.evidence.scans import count_hlo_types, scan_graphdef
 from bcomplex32.refusals import REFUSALS
 from bcomplex32.table import DIFFERENTIABLE, OPERATIONS

@@ -3,7 +3,7 @@
 import numpy as np
 
 import bcomplex32 as bc
-from bcomplex32.evidence.numerics.accuracy import to_complex, to_pairs
+from bcomplex32.evidence.numerics.accuracy import special_grid, to_complex, to_pairs
 from bcomplex32.evidence.numerics.reference import (
     components,
     from_bits,
@@ -11,7 +11,6 @@ from bcomplex32.evidence.numerics.reference import (
     round_to_bits,
     true_values,
 )
-from bcomplex32.evidence.numerics.samples import special_grid
 from bcomplex32.table import OPERATIONS, UNARY
 from modes import every_mode, every_mode_but_by_default, in_mode, modes_in_turn, run, values
 

@@ -158,11 +158,6 @@ def map_until(is_leaf: Callable[[Any], bool], function: Callable[..., Any], *nes
     return tf.__internal__.nest.map_structure_up_to(outline, function, *nests, check_types=False)
 
 
-def eager_device() -> str:
-    """The device of the enclosing `tf.device` or replica."""
-    return context.context().device_name
-
-
 def device_types_in_scope() -> set[str]:
     """Those that the enclosing `tf.device` scopes name, such as `TPU`."""
     names, graph = [context.context().device_name], tf.compat.v1.get_default_graph()

@@ -12,7 +12,7 @@ from .._core.operands import Planes, Wide, operand_planes, to_wide
 from .._core.precision import narrow, narrow_in_integers
 from .._core.shapes import require_broadcastable
 from .._core.target import Target
-from .formula import Formula, grouped
+from .formulas.formula import Formula, grouped
 from .gradients import Gradient
 
 # Below this many elements a faster form saves less time than its compilation costs.

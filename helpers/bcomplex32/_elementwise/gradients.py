@@ -19,7 +19,7 @@ from .._core.derivative_rules import Derivative, Tensors, with_rule
 from .._core.operands import Planes, Wide, to_wide
 from .._core.precision import narrow
 from .._core.shapes import sum_to_shape
-from .formula import Formula, Pullback, grouped
+from .formulas.formula import Formula, Pullback, grouped
 
 
 @dataclass(frozen=True)

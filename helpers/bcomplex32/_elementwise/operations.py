@@ -17,9 +17,9 @@ from .._core.precision import narrow, round_once, widen
 from .._core.shapes import broadcast_against, may_drift, require_broadcastable
 from ..pair import Pair
 from .apply import apply, apply_to_planes
-from .formula import Formula
-from .formulas import arithmetic, exponential, power, roots
+from .formulas import arithmetic, exponential, power
 from .formulas import polar as polar_formulas
+from .formulas.formula import Formula
 
 _unary = documented("A Pair of the same shape, computed in float32 and rounded once.")
 _binary = documented("A Pair of the broadcast shape, computed in float32 and rounded once.")
@@ -333,7 +333,7 @@ def sqrt(z: Any) -> Pair:
         >>> bc.sqrt(bc.as_pair([3 + 4j, -4]))
         Pair([2.+1.j, 0.+2.j], shape=(2,))
     """
-    return Pair(*apply(roots.SQRT, {"z": z}))
+    return Pair(*apply(power.SQRT, {"z": z}))
 
 
 @_unary
@@ -347,7 +347,7 @@ def rsqrt(z: Any) -> Pair:
         >>> bc.rsqrt(bc.as_pair(2j))
         Pair(0.5-0.5j, shape=())
     """
-    return Pair(*apply(roots.RSQRT, {"z": z}))
+    return Pair(*apply(power.RSQRT, {"z": z}))
 
 
 def pow(z: Any, w: Any) -> Pair:

@@ -65,7 +65,7 @@ def joined_dtype(*parts: np.dtype) -> np.dtype:
 
 
 @contextlib.contextmanager
-def damage_reported(kind: str, writer: str) -> Iterator[None]:
+def damage_reported(kind: str, writer: str = "the program that wrote it") -> Iterator[None]:
     """Turns a library's error, which on a damaged file can be of any type, into one line."""
     try:
         yield

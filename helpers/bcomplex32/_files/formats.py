@@ -1,10 +1,14 @@
-"""Tells a file's format from its first bytes. Raw IQ has no header, so the user must name it."""
+"""Opens a file in the format that its first bytes tell, or as raw IQ, which has no header."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from . import iq_format, numpy_format
+import numpy as np
+
+from . import numpy_format
 from .entries import FORMATS, DataError, Entry
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
@@ -32,18 +36,22 @@ _DOUBTFUL = {
     "text, such as CSV or JSON": rb"(\xef\xbb\xbf)?[\t\r\n -~]{4}[^\x00-\x08\x0e-\x1f\x7f]*\Z",
 }
 
+SAMPLE_TYPES = ("float32", "int16", "int8", "uint8")
+# Unsigned samples, as from an RTL-SDR, swing around the middle of their range.
+_UINT8_ZERO = 127.5
+
 
 def open_file(path: Path, sample_type: str | None) -> AbstractContextManager[dict[str, Entry]]:
     """The file's arrays by name, for one `with` block."""
-    if sample_type not in (None, *iq_format.SAMPLE_TYPES):
-        raise DataError(f"sample_type must be one of {iq_format.SAMPLE_TYPES}, not {sample_type!r}")
+    if sample_type not in (None, *SAMPLE_TYPES):
+        raise DataError(f"sample_type must be one of {SAMPLE_TYPES}, not {sample_type!r}")
     kind = _format_of(path, doubtful=not sample_type)
     if kind and kind not in _READ:
         raise DataError(f"it is {kind}; {FORMATS}")
     if sample_type and kind:
         raise DataError(f"its format is {kind}, not raw IQ: leave sample_type out")
     if sample_type:
-        return iq_format.open_iq(path, sample_type)
+        return _open_iq(path, sample_type)
     if kind in ("npy", "npz"):
         return (numpy_format.open_npy if kind == "npy" else numpy_format.open_npz)(path)
     # SciPy and h5py load only for their own files.
@@ -57,7 +65,7 @@ def open_file(path: Path, sample_type: str | None) -> AbstractContextManager[dic
         return hdf5_format.open_hdf5(path)
     raise DataError(
         f"it has no known header, so it is damaged, of another format, or raw; {FORMATS}. "
-        f"For raw IQ, set sample_type to one of {', '.join(iq_format.SAMPLE_TYPES)}",
+        f"For raw IQ, set sample_type to one of {', '.join(SAMPLE_TYPES)}",
         "sample_type=float32",
     )
 
@@ -81,3 +89,24 @@ def _format_of(path: Path, doubtful: bool) -> str | None:
 
 def _matching(marks: dict[str, bytes], start: bytes) -> str | None:
     return next((kind for kind, mark in marks.items() if re.match(mark, start, re.DOTALL)), None)
+
+
+@contextlib.contextmanager
+def _open_iq(path: Path, sample_type: str) -> Iterator[dict[str, Entry]]:
+    """Little-endian I, Q, I, Q, ... as one unscaled complex vector, named after the file."""
+    dtype = np.dtype(sample_type).newbyteorder("<")
+    size = path.stat().st_size
+    count, rest = divmod(size, 2 * dtype.itemsize)
+    if rest:
+        raise DataError(
+            f"its {size:,} bytes are not a whole number of {sample_type} IQ samples, which take "
+            f"{2 * dtype.itemsize} bytes each: it is cut off, or has another sample_type"
+        )
+
+    def read() -> np.ndarray:
+        parts = np.fromfile(path, dtype, 2 * count).astype(np.float32, copy=False)
+        if dtype.kind == "u":
+            parts -= _UINT8_ZERO
+        return parts.view(np.complex64)
+
+    yield {path.stem: Entry((count,), np.dtype(np.complex64), read)}

@@ -43,7 +43,7 @@ def describe(dataset: h5py.Dataset) -> Entry:
         return passed_over(reason)
 
     def read() -> np.ndarray:
-        with _damage_reported("HDF5"):
+        with damage_reported("HDF5"):
             return dataset[...]
 
     chunk = math.prod(dataset.chunks or [0]) * math.prod(dtype.shape)
@@ -68,7 +68,7 @@ def open_hdf5(
 
     # From a file object HDF5 takes no lock, so it also reads what a notebook still has open.
     with path.open("rb") as stream, contextlib.ExitStack() as stack:
-        with _damage_reported(kind):
+        with damage_reported(kind):
             root = stack.enter_context(h5py.File(stream, "r"))["/"]
             # The low-level names also cope with one that is not UTF-8.
             waiting = collections.deque(("", [root], key) for key in root.id)
@@ -77,7 +77,7 @@ def open_hdf5(
             prefix, groups, key = waiting.popleft()
             name = prefix + key.decode(errors="backslashreplace")
             try:
-                with _damage_reported(kind):
+                with damage_reported(kind):
                     found = _follow(groups[-1], key)
                     if isinstance(found, h5py.Dataset):
                         entries[name] = entry_of(found)
@@ -138,7 +138,3 @@ def _fields(entry: Entry, names: list[str]) -> list[np.ndarray]:
 def _filters(dataset: h5py.Dataset) -> list[int]:
     settings = dataset.id.get_create_plist()
     return [settings.get_filter(place)[0] for place in range(settings.get_nfilters())]
-
-
-def _damage_reported(kind: str) -> contextlib.AbstractContextManager[None]:
-    return damage_reported(kind, "the program that wrote it")

@@ -28,9 +28,7 @@ _documented = functools.partial(
     norm='Which direction is divided by the length: `"backward"` (the default), `"forward"`, or '
     '`"ortho"` for both by its root.',
 )
-_one_axis = _documented(
-    "A Pair with length `n` along `axis`, computed in float32 and rounded once."
-)
+_one_axis = _documented("A Pair of length `n` along `axis`, computed in float32 and rounded once.")
 _several_axes = _documented("A Pair with lengths `s` along `axes`, rounded after the last axis.")
 
 

@@ -1,22 +1,40 @@
-"""The tables and the plot of notebook 08. Each shows what the audit has, or says why it cannot."""
+"""Notebook 08's audit, and its tables and plot. Each shows what there is, or says why it cannot."""
 
+import json
 import linecache
 import math
+import os
+from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 
-from ..evidence.audit import Audit
+from ..evidence.audit import Audit, audit
 from ..evidence.audit.comparisons import MODES
 from ..evidence.audit.fallbacks import NO_SOURCE
 from ..evidence.audit.user_code import EXAMPLES
 from ..evidence.benchmark.measuring import MODE_NAMES, milliseconds
 from ..evidence.numerics.distance import CLEAN_DB, COUNTS, snr_of
+from ..evidence.records import Check
 from . import plots, show
+from .parameters import Parameters
+
+# Names a file of checks that are done already, so that the user's code runs once and not twice.
+CHECKS_FILE = "BCOMPLEX32_AUDIT_CHECKS"
 
 _KINDS = {"graphdef": "GraphDef", "hlo": "HLO"}
 _MAX_PLOTTED = 12  # the worst arrays; the tables have them all
+
+
+def run_audit(parameters: Parameters, port: Any, reference: Any, **options: Any) -> Audit:
+    """Audits what the parameters name. `options` are those of `evidence.audit.audit`."""
+    if done := os.environ.get(CHECKS_FILE):
+        subject, checks = json.loads(Path(done).read_text(encoding="utf-8"))
+        return Audit(subject, {check["name"]: Check(**check) for check in checks})
+    port, reference = (str(target) if target else None for target in (port, reference))
+    data, shape, seed = parameters.data, parameters.shape, parameters.seed
+    return audit(port, reference, data, shape=shape, seed=seed, **options)
 
 
 def answer(result: Audit) -> None:

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -41,13 +41,8 @@ class Parameters:
 
     def as_json(self) -> dict[str, Any]:
         """The parameters as papermill passes them and the record keeps them."""
-        return {
-            "device": self.device,
-            "tf_version": self.tf_version,
-            "shape": ",".join(map(str, self.shape)),
-            "seed": self.seed,
-            "data": self.data and str(self.data),
-        }
+        texts = {"shape": ",".join(map(str, self.shape)), "data": self.data and str(self.data)}
+        return asdict(self) | texts
 
     def workload(self) -> Workload:
         """Reads the data, asserts the version and takes the device, or refuses."""

@@ -7,10 +7,9 @@ import tensorflow as tf
 from ..._core.algebra import product
 from ..._core.barriers import opaque
 from ..._core.operands import Planes, Wide
-from ..formula import Formula, Shortcut
 from . import floats as fl
 from . import textbook
-from .pullbacks import finite_where_unused, holomorphic, times_conj
+from .formula import Formula, Shortcut, finite_where_unused, holomorphic, times_conj
 from .scaled import Scaled, scaled
 
 # The exponent given to zero: below that of any product of two normal numbers.

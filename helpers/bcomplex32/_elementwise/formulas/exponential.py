@@ -12,9 +12,9 @@ from ..._core.operands import Planes, Wide
 from . import floats as fl
 from . import real_functions as rf
 from . import textbook
-from .lookup import look_up
+from .formula import holomorphic
 from .polar import is_infinite
-from .pullbacks import holomorphic
+from .real_functions import look_up
 from .scaled import Scaled, scaled
 
 # Past this, no gradient is small enough to bring a derivative back into range.

@@ -5,10 +5,9 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from ..._core.operands import Planes, Wide
-from ..formula import Formula
 from . import floats as fl
 from . import textbook
-from .pullbacks import finite_where_unused, is_unused
+from .formula import Formula, finite_where_unused, is_unused
 from .real_functions import atan2
 from .scaled import Scaled, scaled
 

@@ -1,12 +1,17 @@
-"""Real float32 functions that vectorise. XLA's own sin, cos and atan2 call scalar libm on a CPU."""
+"""Real float32 functions that vectorise, from polynomials and from tables of all bfloat16 values.
 
+XLA's own sin, cos and atan2 call scalar libm on a CPU.
+"""
+
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from ..._core.barriers import fused_gather
 from . import floats as fl
 
 LN2 = math.log(2)
@@ -37,6 +42,8 @@ _ATAN = (
     -0.0163679108,
     0.00292068769,
 )
+
+RealFunction = Callable[[tf.Tensor], tf.Tensor]
 
 
 def polynomial(x: tf.Tensor, coefficients: Sequence[Any]) -> tf.Tensor:
@@ -116,3 +123,31 @@ def sin_cos_of_quarters(whole: tf.Tensor, rest: tf.Tensor) -> tuple[tf.Tensor, t
     sin, cos = tf.where(odd, cos, sin), tf.where(odd, fl.flip(sin), cos)
     opposite = quadrant >= 2.0
     return tf.where(opposite, fl.flip(sin), sin), tf.where(opposite, fl.flip(cos), cos)
+
+
+def look_up(function: RealFunction, x: tf.Tensor, is_bf16: bool) -> tf.Tensor:
+    """`function(x)`. It is tabulated in float64, and called as it is for a float32 operand."""
+    if not is_bf16:
+        return function(x)
+    index = tf.bitcast(tf.bitwise.right_shift(tf.bitcast(x, tf.uint32), 16), tf.int32)
+    return fused_gather(tf.gather(_table_in_this_graph(function), index), index)
+
+
+@functools.cache
+def table(function: RealFunction) -> tf.Tensor:
+    """`function` at all 65,536 bfloat16 values, in the order of their bits."""
+    with tf.init_scope(), tf.device("/CPU:0"):
+        inputs = tf.cast(fl.from_bits(tf.bitwise.left_shift(tf.range(2**16), 16)), tf.float64)
+        return tf.cast(function(inputs), tf.float32)
+
+
+def _table_in_this_graph(function: RealFunction) -> tf.Tensor:
+    if tf.executing_eagerly():
+        return table(function)
+    # One constant of 256 KiB for each graph, however many operations read it.
+    graph = tf.compat.v1.get_default_graph()
+    tables = graph.bcomplex32_tables = getattr(graph, "bcomplex32_tables", {})
+    if function not in tables:
+        with tf.control_dependencies(None):
+            tables[function] = tf.constant(table(function).numpy(), name="table")
+    return tables[function]

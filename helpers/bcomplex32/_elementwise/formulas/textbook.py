@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from ..._core.algebra import Complex, abs2, by_squaring, where
 from ..._core.operands import Planes, Wide
-from ..formula import Pullback
+from .formula import Pullback
 
 # Stands for infinity. It rounds to that in the end, but its product with zero is zero.
 _HUGE = 2.0**300

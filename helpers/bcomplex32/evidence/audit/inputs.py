@@ -1,5 +1,7 @@
-"""Finds an array for each parameter of the user's functions."""
+"""Finds an array for each parameter of the user's functions, and calls them with those."""
 
+import copy
+import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,7 +12,6 @@ import tensorflow as tf
 
 from ..._files.entries import is_complex
 from ...pair import Pair
-from ..calls import is_setting, parameters_of, required_of
 from ..records import RequestError
 from ..setup.arrays import read_data
 
@@ -69,3 +70,47 @@ def _on_host(name: str, value: Any) -> np.ndarray:
     if not (is_real or is_complex(array) or is_setting(array)):
         raise RequestError(f"data: {name} has dtype {array.dtype}, not one of numbers")
     return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """The named parameters. A Keras layer has them on `call`."""
+    signature = inspect.signature(getattr(function, "call", function))
+    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    return {name: p for name, p in signature.parameters.items() if p.kind not in variadic}
+
+
+def required_of(function: Callable[..., Any]) -> list[str]:
+    """The parameters without a default."""
+    return [name for name, p in parameters_of(function).items() if p.default is p.empty]
+
+
+def is_setting(array: np.ndarray) -> bool:
+    """Whether it stands for a Python value, such as a length that tracing must know."""
+    return not array.ndim and (array.dtype.kind in "biuU" or array.dtype == np.float64)
+
+
+class Call:
+    """A function with its settings. `takes` has the parameter for each array's name."""
+
+    def __init__(self, function: Callable[..., Any], arrays: Mapping[str, np.ndarray]) -> None:
+        self.function, self.parameters = function, parameters_of(function)
+        self.takes = {name: name for name in self.parameters if name in arrays}
+        if unnamed := [name for name in required_of(function) if name not in arrays]:
+            self.takes = dict(zip(arrays, unnamed, strict=True))  # a lone array fits any name
+        self.tensors = [name for name in self.takes if not is_setting(arrays[name])]
+        self.settings = {x: arrays[x].item() for x in self.takes if x not in self.tensors}
+
+    def of(self, function: Callable[..., Any]) -> "Call":
+        """The same call of another function with the same parameters."""
+        other = copy.copy(self)
+        other.function = function
+        return other
+
+    def __call__(self, values: Mapping[str, Any]) -> Any:
+        given = {self.takes[name]: value for name, value in {**self.settings, **values}.items()}
+        leading = []  # by position while it can be, as Keras layers and `def f(x, /)` require
+        for name, parameter in self.parameters.items():
+            if name not in given or parameter.kind is parameter.KEYWORD_ONLY:
+                break
+            leading.append(given.pop(name))
+        return self.function(*leading, **given)

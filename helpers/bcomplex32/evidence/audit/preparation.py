@@ -11,10 +11,9 @@ import tensorflow as tf
 from ..._core.convert import as_pair, to_complex64
 from ..._files.entries import is_complex
 from ...pair import Pair
-from ..calls import Call, is_setting
 from ..numerics.distance import relative_error
 from ..records import RequestError
-from .inputs import Arrays
+from .inputs import Arrays, Call
 from .side import Side, Values, Variables, seeded_weights
 from .user_code import blamed_on
 
@@ -26,14 +25,20 @@ _SAME_VALUES = 2.0**-7  # a port may hold them in bfloat16
 
 def sides_of(functions: list[Callable[..., Any]], arrays: Arrays) -> Sides:
     """Each function with the arrays that it takes, in its own dtypes."""
-    settings = {name: array.item() for name, array in arrays.items() if is_setting(array)}
-    sides = {}
-    for who, function in zip(("port", "reference"), functions, strict=False):
-        call = Call(function, list(arrays), settings)
-        convert = for_port if who == "port" else _for_reference
-        arguments = {name: convert(arrays[name]) for name in call.takes if name not in settings}
-        sides[who] = Side(call, arguments)
-    return sides
+    calls = zip(("port", "reference"), (Call(f, arrays) for f in functions), strict=False)
+    return {who: Side(call, arguments_of(who, call, arrays)) for who, call in calls}
+
+
+def arguments_of(who: str, call: Call, arrays: Arrays) -> Values:
+    """A complex array reaches the port as two planes, and the reference as `complex64`."""
+
+    def parts(array: np.ndarray) -> list[tf.Tensor]:
+        if is_complex(array) and who == "port":
+            return list(as_pair(array))
+        return [tf.constant(array.astype(np.complex64, copy=False) if is_complex(array) else array)]
+
+    with np.errstate(over="ignore"):
+        return {name: parts(arrays[name]) for name in call.tensors}
 
 
 def try_out(sides: Sides) -> dict[str, Values]:
@@ -52,28 +57,11 @@ def try_out(sides: Sides) -> dict[str, Values]:
     return outputs
 
 
-def on_arrays(port: Side, reference: Side, arrays: Arrays) -> tuple[Side, Side]:
-    """Both sides on other arrays."""
-    return (
-        replace(port, arguments={name: for_port(arrays[name]) for name in port.arguments}),
-        replace(reference, arguments={n: _for_reference(arrays[n]) for n in reference.arguments}),
-    )
-
-
 def on_rounded(reference: Side, port: Side) -> Side:
     """The reference on the complex values that the port gets."""
     pairs = {name: Pair(*parts) for name, parts in port.arguments.items() if parts[1:]}
     rounded = {name: [to_complex64(pairs[name])] for name in reference.arguments if name in pairs}
     return replace(reference, arguments=reference.arguments | rounded)
-
-
-def for_port(array: np.ndarray) -> list[tf.Tensor]:
-    return list(as_pair(array)) if is_complex(array) else [tf.constant(array)]
-
-
-def _for_reference(array: np.ndarray) -> list[tf.Tensor]:
-    with np.errstate(over="ignore"):
-        return [tf.constant(array.astype(np.complex64, copy=False) if is_complex(array) else array)]
 
 
 def elements_of(side: Side) -> int:

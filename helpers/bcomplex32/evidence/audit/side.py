@@ -12,10 +12,10 @@ import tensorflow as tf
 from ..._core.convert import checked_pair, is_tensor
 from ..._core.precision import widen
 from ...pair import Pair, is_pair
-from ..calls import Call
 from ..modes import in_mode, reloaded
 from ..numerics.reference import components
 from ..records import RequestError
+from .inputs import Call
 
 # By name, the tensors that hold each value: a Pair's two planes, or one tensor of any dtype.
 Values = dict[str, list[tf.Tensor]]

@@ -9,11 +9,13 @@ from ..records import Check, RequestError, Status
 from . import accuracy, comparisons, fallbacks
 from .cost import check_cost
 from .inputs import Arrays
-from .preparation import Sides, on_arrays, on_rounded, sliced, try_out
+from .preparation import Sides, arguments_of, on_rounded, sliced, try_out
 from .side import Results, Side, seeded_weights
 from .user_code import UserCodeError, blamed_on
 
 _SKIPPED = "Skipped, as asked."
+
+Compared = tuple[Results, Check, Check]  # eager results; the checks of outputs and of gradients
 
 
 class Options(NamedTuple):
@@ -22,14 +24,6 @@ class Options(NamedTuple):
     seed: int
     noise: Callable[[int], Arrays] | None  # makes the inputs from a seed, unless they are data
     trials: dict[str, Callable[..., Any]]  # the port under each setting of `recompute`
-
-
-class Compared(NamedTuple):
-    """The port's eager results, and the checks of its outputs and its gradients."""
-
-    eager: Results
-    outputs: Check
-    gradients: Check
 
 
 def check_port(sides: Sides, options: Options) -> Iterator[Check]:
@@ -89,7 +83,7 @@ def _alone(port: Side, mismatch: str | None, skip: list[str]) -> Compared:
             eager.outputs, not set(skip).issuperset(comparisons.MODES)
         )
         gradients = _check("gradients", "not run", "There is no reference.")
-    return Compared(eager, outputs, raised or gradients)
+    return eager, outputs, raised or gradients
 
 
 def _with_reference(port: Side, reference: Side, options: Options) -> Compared:
@@ -120,7 +114,7 @@ def _with_reference(port: Side, reference: Side, options: Options) -> Compared:
         gradients = check("gradients")
     else:
         gradients = _check("gradients", "not run", "No gradient reaches an input or a variable.")
-    return Compared(eager, outputs, port_raised or reference_raised or gradients)
+    return eager, outputs, port_raised or reference_raised or gradients
 
 
 def _redrawn(
@@ -128,7 +122,9 @@ def _redrawn(
 ) -> accuracy.Runs:
     """The three runs with other weights, and on other inputs if those were seeded too."""
     if noise:
-        port, reference = on_arrays(port, reference, noise(seed))
+        arrays = noise(seed)
+        port = replace(port, arguments=arguments_of("port", port.call, arrays))
+        reference = replace(reference, arguments=arguments_of("reference", reference.call, arrays))
 
     def weighted(side: Side) -> Side:
         weights = side.weights and seeded_weights(side.forward(side.arguments), seed)

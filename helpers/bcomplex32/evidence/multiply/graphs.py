@@ -11,7 +11,7 @@ from ..numerics.distance import differing_bits
 from ..records import Check, judge
 from ..scans import HLO_STAGES, count_hlo_types, graph_nodes, scan_graphdef, strip_hlo_metadata
 from ..setup.devices import short_name
-from ..setup.workload import PLANES, Computation, Workload, pair_step, to_host
+from ..setup.workload import PLANES, Computation, Outputs, Workload, pair_step, to_host
 from .agreement import oracle_step
 
 
@@ -26,12 +26,6 @@ def hlo_of(workload: Workload, step: Computation) -> dict[str, str]:
     with workload.device.scope():
         compiler_ir = workload.function(step, "xla").experimental_get_compiler_ir(*planes)
         return {stage: strip_hlo_metadata(compiler_ir(stage=stage)) for stage in HLO_STAGES}
-
-
-def unequal_planes(workload: Workload) -> list[tf.Tensor]:
-    """Planes of length 3 and one of length 1, which plain arithmetic would broadcast."""
-    leading = [1] * (workload.signal.ndim - 1)
-    return [tf.ones([*leading, length], tf.bfloat16) for length in (3, 3, 3, 1)]
 
 
 def check_graphdef(workload: Workload) -> Check:
@@ -71,7 +65,8 @@ def check_xla(workload: Workload) -> Check:
         faults += [f"the pair path's {stage} has {t}" for t in ("c64", "c128") if counts[t]]
         if not tokens["oracle"][stage]["c64"]:
             faults.append(f"the scan missed c64 in the oracle's {stage}")
-    refused = _xla_refuses_unequal_planes(workload)
+    compiled = in_mode(pair_step, "xla", workload.specs(dynamic=True))
+    refused = "shape" in _error_at_unequal_planes(workload, compiled).lower()
     if not refused:
         faults.append("XLA broadcast planes of unequal shapes")
     devices = workload.run(pair_step, "xla").devices
@@ -89,27 +84,19 @@ def check_xla(workload: Workload) -> Check:
     return judge("xla", "XLA compiles it with no complex type", faults, success, details, result)
 
 
-def _xla_refuses_unequal_planes(workload: Workload) -> bool:
-    compiled = in_mode(pair_step, "xla", workload.specs(dynamic=True))
-    planes = unequal_planes(workload)
-    try:
-        with workload.device.scope():
-            compiled(*planes)
-    except tf.errors.InvalidArgumentError as error:
-        return "shape" in error.message.lower()
-    return False
-
-
 def check_saved_model(workload: Workload) -> Check:
     """Saves the whole step, reloads it, and calls its serving signature by name."""
     step = in_mode(pair_step, "graph", workload.specs(dynamic=True))
     serve = reloaded(step.get_concrete_function(), serve=True).signatures["serving_default"]
 
-    planes, unequal = workload.planes, unequal_planes(workload)
+    def by_name(*planes: tf.Tensor) -> Outputs:
+        return serve(**dict(zip(PLANES, planes, strict=True)))
+
+    planes = workload.planes
     with workload.device.scope():
-        before = to_host(step(*planes)).values
-        after = to_host(serve(**dict(zip(PLANES, planes, strict=True)))).values
-        refusal = _refusal(serve, unequal)
+        before, after = (to_host(function(*planes)).values for function in (step, by_name))
+    error = _error_at_unequal_planes(workload, by_name)
+    refusal = re.search(r"assertion failed: (.*has shape.*)", error)  # without the stack trace
     differing = {
         name: int(np.count_nonzero(differing_bits(after[name], values)))
         for name, values in before.items()
@@ -122,7 +109,7 @@ def check_saved_model(workload: Workload) -> Check:
         "inputs": _describe(serve.structured_input_signature[1]),
         "outputs": _describe(serve.structured_outputs),
         "differing": differing,
-        "mismatch_refusal": refusal,
+        "mismatch_refusal": refusal and refusal[1].strip(),
     }
     success = (
         f"The reloaded model takes {len(PLANES)} named planes, returns "
@@ -133,14 +120,16 @@ def check_saved_model(workload: Workload) -> Check:
     return judge("saved_model", title, faults, success, details, result)
 
 
-def _refusal(serve: Any, planes: list[tf.Tensor]) -> str | None:
-    """The message of the shape assertion, without the stack trace around it."""
+def _error_at_unequal_planes(workload: Workload, step: Computation) -> str:
+    """Three planes have length 3 and one has length 1, which plain arithmetic would broadcast."""
+    leading = [1] * (workload.signal.ndim - 1)
+    planes = [tf.ones([*leading, length], tf.bfloat16) for length in (3, 3, 3, 1)]
     try:
-        serve(**dict(zip(PLANES, planes, strict=True)))
+        with workload.device.scope():
+            step(*planes)
     except tf.errors.InvalidArgumentError as error:
-        found = re.search(r"assertion failed: (.*has shape.*)", error.message)
-        return found[1].strip() if found else None
-    return None
+        return error.message
+    return ""
 
 
 def _describe(specs: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -1,6 +1,6 @@
 """The accuracy of values and gradients on a live sample, ours beside the alternatives."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -17,10 +17,8 @@ from ..records import Check, judge
 from ..setup.devices import CPU, Device
 from ..setup.workload import Workload
 from . import accuracy
-from .accuracy import to_bits, to_pairs
-from .derivatives import GRADIENTS, pull_back
-from .reference import from_bits
-from .samples import random_bits, special_grid, standard_normal
+from .accuracy import random_bits, special_grid, standard_normal, to_bits, to_pairs
+from .reference import GRADIENTS, from_bits
 from .twins import array_twin, complex64_twin, through_complex64
 
 PER_COMPONENT = [*UNARY, "add", "subtract", "divide"]
@@ -82,6 +80,17 @@ def check_accuracy(workload: Workload, seed: int) -> Check:
         f"{share:.3%} correctly rounded in the worst operation"
     )
     return judge("accuracy", title, faults, success, details, result)
+
+
+def pull_back(function: Callable[..., Any], operands: Sequence[Any], incoming: Any) -> list[Any]:
+    """What a plain tape sends back to each operand that is not boolean."""
+    sources = [x for x in operands if getattr(x, "dtype", None) != tf.bool]
+    with tf.GradientTape() as tape:
+        tape.watch(sources)
+        result = function(*operands)
+    return tape.gradient(
+        tf.nest.flatten(result), sources, tf.nest.flatten(incoming), tf.UnconnectedGradients.ZERO
+    )
 
 
 def gradient_errors(

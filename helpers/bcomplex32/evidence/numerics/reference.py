@@ -1,4 +1,4 @@
-"""True values for each operation, from NumPy in double precision. No TensorFlow, no float32.
+"""Each operation's true values and gradients, from NumPy's doubles. No TensorFlow, no float32.
 
 Double precision cannot tell on which side of a bfloat16 tie a result lies when a term is tiny, so
 mpmath decides every result that comes close to one.
@@ -17,6 +17,8 @@ _NEAR_TIE = 2**8  # in float64 ulps; far more than NumPy's error
 _EXACT_BITS = 700  # the square of the smallest ratio of two bfloat16 values is 2**-522
 
 Signs = tuple[int, int]
+
+Gradients = Callable[..., list[Any]]  # each operand's, from the incoming gradient and the operands
 
 
 class Reference(NamedTuple):
@@ -167,3 +169,42 @@ def from_bits(bits: np.ndarray) -> np.ndarray:
     """bfloat16 bit patterns as float64."""
     with np.errstate(invalid="ignore"):
         return (bits.astype(np.uint32) << 16).view(np.float32).astype(np.float64)
+
+
+def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a.real * b.imag - a.imag * b.real
+
+
+def power(z: np.ndarray, w: np.ndarray) -> np.ndarray:
+    return np.exp(w * np.log(z))
+
+
+def _holomorphic(*slopes: Callable[..., np.ndarray]) -> Gradients:
+    return lambda g, *z: [g * np.conj(slope(*z)) for slope in slopes]
+
+
+GRADIENTS: dict[str, Gradients] = {
+    "add": lambda g, a, b: [g, g],
+    "subtract": lambda g, a, b: [g, -g],
+    "multiply": _holomorphic(lambda a, b: b, lambda a, b: a),
+    "divide": _holomorphic(lambda a, b: 1 / b, lambda a, b: -a / b**2),
+    "pow": _holomorphic(lambda z, w: w * power(z, w - 1), lambda z, w: power(z, w) * np.log(z)),
+    "negative": lambda g, z: [-g],
+    "conj": lambda g, z: [g.conj()],
+    "reciprocal": _holomorphic(lambda z: -1 / z**2),
+    "sign": lambda g, z: [1j * z * cross(z, g) / abs(z) ** 3],
+    "real": lambda g, z: [g + 0j],
+    "imag": lambda g, z: [g * 1j],
+    "abs": lambda g, z: [g * z / abs(z)],
+    "abs2": lambda g, z: [2 * g * z],
+    "angle": lambda g, z: [1j * g / z.conj()],
+    "exp": _holomorphic(np.exp),
+    "log": _holomorphic(lambda z: 1 / z),
+    "sin": _holomorphic(np.cos),
+    "cos": _holomorphic(lambda z: -np.sin(z)),
+    "tanh": _holomorphic(lambda z: 1 / np.cosh(z) ** 2),
+    "sqrt": _holomorphic(lambda z: 0.5 / np.sqrt(z)),
+    "rsqrt": _holomorphic(lambda z: -0.5 / np.sqrt(z) ** 3),
+    "polar": lambda g, r, t: [(g * np.exp(-1j * t)).real, r * (g * np.exp(-1j * t)).imag],
+    "where": lambda g, c, a, b: [np.where(c, g, 0), np.where(c, 0, g)],
+}

@@ -16,9 +16,8 @@ from ...pair import Pair
 from ...table import OPERATIONS, UNARY
 from ..modes import compiled
 from . import accuracy
-from .accuracy import INPUT_CLASSES, Tally
+from .accuracy import INPUT_CLASSES, SAMPLES, Tally
 from .reference import REFERENCES, Signs, round_to_bits, true_values
-from .samples import SAMPLES
 
 SCHEMA_VERSION = 1
 EVERY_INPUT = "every_input"

@@ -1,19 +1,31 @@
-"""Chooses the device, and says why a GPU cannot be had."""
+"""Chooses the device, loads the CUDA libraries that it needs, and says why a GPU cannot be had."""
 
 import contextlib
+import ctypes
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import tensorflow as tf
 
 from ..records import RequestError
-from . import cuda
 
 # Without it, XLA on a GPU drops a plain cast to bf16 that a cast to float32 follows.
 KEEP_ROUNDING_FLAG = "--xla_allow_excess_precision=false"
 # On a CPU, TensorFlow 2.22's XLA hangs once each of its threads is in an FFT and waits for help.
 _FEWEST_THREADS = 8
+
+# TensorFlow 2.20 and 2.21 list no GPU unless all of these load. Each has its folder in pip's tree.
+LIBRARIES = {
+    "libcudart.so.12": "cuda_runtime",
+    "libcublas.so.12": "cublas",
+    "libcublasLt.so.12": "cublas",
+    "libcufft.so.11": "cufft",
+    "libcusolver.so.11": "cusolver",
+    "libcusparse.so.12": "cusparse",
+    "libcudnn.so.9": "cudnn",
+}
 
 
 @dataclass(frozen=True)
@@ -58,7 +70,7 @@ def select_device(requested: str) -> Device:
     if requested == "cpu":
         _hide_gpus()
     else:
-        cuda.load_cusolver()
+        load_cusolver()
     visible = tf.config.get_visible_devices("GPU")
     if not visible:
         if requested == "gpu":
@@ -86,9 +98,9 @@ def why_no_gpu() -> str:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is not None and visible.strip() in ("", "-1"):
         return f"no device is visible, as CUDA_VISIBLE_DEVICES={visible!r} hides them: unset it"
-    if cuda.gpus_seen_by_driver() == 0:
+    if gpus_seen_by_driver() == 0:
         return "no device is visible: use a machine where nvidia-smi lists a GPU"
-    if missing := cuda.missing_libraries():
+    if missing := missing_libraries():
         return (
             f"a GPU is there with no working CUDA runtime, as {', '.join(missing)} cannot be "
             f'loaded: run pip install "tensorflow[and-cuda]=={tf.__version__}"'
@@ -125,3 +137,41 @@ def _try_out(device: Device) -> None:
             f"{device.name} has no working CUDA runtime ({cause}): "
             "install tensorflow[and-cuda], or ask for device=cpu"
         ) from None
+
+
+def load_cusolver() -> None:
+    """TensorFlow 2.21 does not look where pip puts cuSOLVER, but takes it if it is loaded.
+
+    This must come before the first listing of devices, whose result TensorFlow keeps.
+    """
+    _loads(_from_pip("libcusolver.so.11"))
+
+
+def missing_libraries() -> list[str]:
+    """Those of `LIBRARIES` that load neither from pip's packages nor from the system's."""
+    return [name for name in LIBRARIES if not (_loads(_from_pip(name)) or _loads(name))]
+
+
+def gpus_seen_by_driver() -> int:
+    """Asks the driver itself: TensorFlow also lists no GPU when it lacks a library."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0
+    count = ctypes.c_int(0)
+    if driver.cuInit(0) == 0:
+        driver.cuDeviceGetCount(ctypes.byref(count))
+    return count.value
+
+
+def _from_pip(name: str) -> str:
+    packages = Path(tf.sysconfig.get_lib()).parent
+    return str(packages / "nvidia" / LIBRARIES[name] / "lib" / name)
+
+
+def _loads(library: str) -> bool:
+    try:
+        ctypes.CDLL(library)
+    except OSError:
+        return False
+    return True

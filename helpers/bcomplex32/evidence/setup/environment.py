@@ -32,15 +32,9 @@ def require_tensorflow(version: str | None) -> None:
         )
 
 
-def complex_dtypes() -> list[str]:
-    """The complex members of this TensorFlow's DataType enum."""
-    names = DataType.keys()
-    return [name for name in names if "COMPLEX" in name and not name.endswith("_REF")]
-
-
 def describe_environment(device: Device) -> dict[str, Any]:
     """The environment part of a run's record."""
-    build = dict(tf.sysconfig.get_build_info())
+    build, dtypes = dict(tf.sysconfig.get_build_info()), DataType.keys()
     return {
         "python": platform.python_version(),
         "tensorflow": tf.__version__,
@@ -55,7 +49,7 @@ def describe_environment(device: Device) -> dict[str, Any]:
         "visible_devices": [short_name(d.name) for d in tf.config.list_logical_devices()],
         "device_requested": device.requested,
         "device_used": device.name,
-        "complex_dtypes": complex_dtypes(),
+        "complex_dtypes": [x for x in dtypes if "COMPLEX" in x and not x.endswith("_REF")],
     }
 
 

@@ -15,7 +15,7 @@ from ...evidence.audit import Audit, UserCodeError
 from ...evidence.records import RequestError
 from ...evidence.setup.devices import select_device
 from ...evidence.setup.environment import describe_environment, require_tensorflow
-from ..audit import CHECKS_FILE, run_audit
+from ..audit_view import CHECKS_FILE, run_audit
 from ..parameters import Parameters
 from ..site.kernel import find_notebooks
 from ..site.publish import require_room

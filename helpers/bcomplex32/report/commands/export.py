@@ -14,9 +14,8 @@ from ..._exporting import ExportError
 from ..._exporting.export import target_of
 from ..._porting.port import original_of
 from ..._porting.rules.node import PortError
-from ...evidence.audit.inputs import inputs_for
+from ...evidence.audit.inputs import Call, inputs_for
 from ...evidence.audit.user_code import blamed_on, load_function
-from ...evidence.calls import Call, is_setting
 from ...evidence.records import RequestError, stamped
 
 
@@ -49,11 +48,8 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
 
 def _with_settings(function: Callable[..., Any], arrays: dict[str, Any]) -> tuple[Any, tuple]:
     """A function of the arrays alone. A scalar, such as a frame's length, is frozen in."""
-    settings = {name: array.item() for name, array in arrays.items() if is_setting(array)}
-    call, names = (
-        Call(function, arrays, settings),
-        [name for name in arrays if name not in settings],
-    )
+    call = Call(function, arrays)
+    names = call.tensors
 
     def model(*tensors: Any) -> Any:
         return call(dict(zip(names, tensors, strict=True)))

@@ -7,17 +7,17 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 
-from ..._core.target import H100, building_for
-from ..benchmark.operations import TASKS, Task
-from ..models import SAMPLE, build
-from ..models.base import rounded, training_step
-from ..multiply.agreement import oracle_step
-from ..multiply.placement import multiply_twice
-from ..numerics.twins import off_the_pair_path
-from ..quiet import warnings_hidden
-from ..records import Check, judge
-from ..setup.registry import survey
-from ..setup.workload import pair_step
+from .._core.target import H100, building_for
+from .benchmark.operations import TASKS, Task
+from .models import SAMPLE, build
+from .models.base import rounded, training_step
+from .multiply.agreement import oracle_step
+from .multiply.placement import multiply_twice
+from .numerics.twins import off_the_pair_path
+from .quiet import warnings_hidden
+from .records import Check, judge
+from .setup.registry import survey
+from .setup.workload import pair_step
 
 _SIZE = 256  # of the operands: larger than any shape or index that a graph computes
 

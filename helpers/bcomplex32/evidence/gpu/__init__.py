@@ -1,1 +1,0 @@
-"""What can be shown about a GPU without one."""
