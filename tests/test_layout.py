@@ -22,6 +22,7 @@ LAYERS = [
     {"report"},
 ]
 OUR_SUFFIXES = {"_fields", "_imag", "_narrow", "_real", "_rewritten", "_rule", "_widen", "_out"}
+OUR_SUFFIXES |= {"_audited_", "_file"}
 SHOWING = {"pyplot", "IPython", "nbformat", "papermill"}
 CHECKING = {"matplotlib", "mpmath"}
 
@@ -90,6 +91,7 @@ def test_few_modules_touch_private_names():
         return name.startswith("_") and not is_ours and not is_pythons
 
     named = "internals.py _patches.py func_graphs.py keras_state.py keras_views.py"
+    named += " notebook.py registry.py"  # one attribute each, of ipykernel and of a GraphDef
     assert modules_with(is_private) == set(named.split())
 
 

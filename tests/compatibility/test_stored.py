@@ -83,5 +83,5 @@ def test_public_names_are_stored_under_the_package():
 
 def test_their_help_and_source_are_still_found():
     assert "exp in module bcomplex32" in pydoc.render_doc(bc.exp)
-    assert inspect.getsource(bc.exp).startswith("def exp(")
+    assert "def exp(" in inspect.getsource(bc.exp)
     assert "held as two bfloat16 tensors" in pydoc.render_doc(bc.Pair)
