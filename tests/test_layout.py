@@ -22,7 +22,7 @@ LAYERS = [
     {"report"},
 ]
 OUR_SUFFIXES = {"_fields", "_imag", "_narrow", "_real", "_rewritten", "_rule", "_widen", "_out"}
-OUR_SUFFIXES |= {"_audited_", "_file"}
+OUR_SUFFIXES |= {"_audited_", "_file", "_mask"}
 SHOWING = {"pyplot", "IPython", "nbformat", "papermill"}
 CHECKING = {"matplotlib", "mpmath"}
 

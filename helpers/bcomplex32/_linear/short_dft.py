@@ -10,6 +10,7 @@ from .._core.barriers import gradients_apart, stored
 from .._core.operands import Planes
 from .._core.saved_products import ALL_BITS
 from .._core.target import Target
+from .linear import sizes
 
 
 def transform(n: int, sign: int, power: float, planes: Planes) -> Planes:
@@ -32,6 +33,24 @@ def real_signal(n: int, power: float, planes: Planes) -> Planes:
     return [_product(_transposed(_packed_matrix(n, power).T * counts, planes), packed)]
 
 
+def unit_roots(n: int, sign: int) -> np.ndarray:
+    return np.exp(sign * 1j * math.tau / n * np.arange(n)).round(15)
+
+
+def along_axis(matrix: np.ndarray, x: tf.Tensor, axis: int) -> tf.Tensor:
+    """The matrix times each line of `x` along an axis, with no transpose of `x`."""
+    shape, transposed = sizes(x), _transposed(matrix, [x])
+    before, after = shape[:axis], shape[axis + 1 :]
+    wide = tf.cast(x, transposed.dtype)
+    with tf.name_scope(ALL_BITS):
+        if after:
+            wide = tf.reshape(wide, [math.prod(before), shape[axis], math.prod(after)])
+            result = tf.matmul(tf.constant(matrix, wide.dtype), wide)
+        else:
+            result = tf.matmul(tf.reshape(wide, [-1, shape[axis]]), transposed)
+    return tf.reshape(tf.cast(result, x.dtype), [*before, len(matrix), *after])
+
+
 def _packed_matrix(n: int, power: float) -> np.ndarray:
     """The rows for a half spectrum's real parts, and for the imaginary parts that are not 0.
 
@@ -42,8 +61,7 @@ def _packed_matrix(n: int, power: float) -> np.ndarray:
 
 
 def _matrix(n: int, sign: int, power: float) -> np.ndarray:
-    roots = np.exp(sign * 1j * math.tau / n * np.arange(n)).round(15)
-    return n**-power * roots[np.outer(range(n), range(n)) % n]
+    return n**-power * unit_roots(n, sign)[np.outer(range(n), range(n)) % n]
 
 
 def _transposed(matrix: np.ndarray, planes: Planes) -> tf.Tensor:

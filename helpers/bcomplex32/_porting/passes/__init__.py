@@ -1,1 +1,1 @@
-"""What is decided about a program from its shapes, op types and edges alone."""
+"""From a program to a better program, or to a plan for it."""

@@ -38,9 +38,9 @@ class Node:
         def dtype_for(dtype: tf.DType) -> tf.DType:
             return tf.float64 if self.in_float64 else dtype.real_dtype if real else dtype
 
-        made = func_graphs.copy_op(self.op, inputs, dtype_for)
+        outputs, made = func_graphs.copy_op(self.op, inputs, dtype_for)
         self.effects.append(made)
-        return made if isinstance(made, list) else list(made.outputs)
+        return outputs
 
     def constant(self, index: int) -> np.ndarray | None:
         """An input's value if the function made it a constant, or its one value if filled."""

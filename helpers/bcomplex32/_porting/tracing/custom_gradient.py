@@ -32,7 +32,7 @@ def custom_gradient(op: tf.Operation) -> CustomGradient | None:
 
 
 def traced_gradient(op: tf.Operation, function: Callable[..., Any]) -> CustomGradient | None:
-    used = [x for x in op.outputs if x.consumers() and _is_inexact(x)]
+    used = [x for x in op.outputs if x.consumers() and func_graphs.is_inexact(x)]
     # tf.recompute_grad changes no gradient, and TensorFlow cannot trace it for a complex result.
     if not used or (op.outputs[0].dtype.is_complex and func_graphs.only_recomputes(function)):
         return None
@@ -41,7 +41,7 @@ def traced_gradient(op: tf.Operation, function: Callable[..., Any]) -> CustomGra
         given = dict(zip(map(id, used), incoming, strict=True))
         every = [given[id(x)] if id(x) in given else tf.zeros_like(x) for x in op.outputs]
         return [
-            tf.convert_to_tensor(found) if found is not None and _is_inexact(x) else None
+            tf.convert_to_tensor(found) if found is not None and func_graphs.is_inexact(x) else None
             for x, found in zip(op.inputs, tf.nest.flatten(function(op, *every)), strict=True)
         ]
 
@@ -53,7 +53,3 @@ def traced_gradient(op: tf.Operation, function: Callable[..., Any]) -> CustomGra
         return CustomGradient(function, outputs, [], failure=repr(error))
     inputs = [place for place, found in enumerate(graph.structured_outputs) if found is not None]
     return CustomGradient(function, outputs, inputs, graph)
-
-
-def _is_inexact(tensor: tf.Tensor) -> bool:
-    return tensor.dtype.is_floating or tensor.dtype.is_complex

@@ -18,6 +18,7 @@ from ..._core import internals
 # A graph numbers the random ops that have no seed of their own. An eager trace starts here.
 _FIRST_NUMBER = 2**30 + 12345
 
+FuncGraph = func_graph.FuncGraph
 AutoTrackable = tf.__internal__.tracking.AutoTrackable  # a tf.Module, or a reloaded model
 watch_variable = resource_variable_ops.variable_accessed
 
@@ -148,8 +149,8 @@ def only_recomputes(gradient: Callable[..., Any]) -> bool:
 
 def copy_op(
     op: tf.Operation, inputs: Sequence[tf.Tensor], dtype_for: Callable[[tf.DType], tf.DType]
-) -> list[tf.Tensor] | tf.Operation:
-    """Runs the op on other inputs and returns its outputs, or adds it to the current graph.
+) -> tuple[list[tf.Tensor], tf.Operation | None]:
+    """Runs the op on other inputs, or adds it to the current graph. Returns its outputs and it.
 
     The tapes see it, as they see the ops of TensorFlow's own functions.
     """
@@ -168,17 +169,17 @@ def copy_op(
         made = graph._create_op_internal(op.type, list(inputs), attrs=protos, name=op.type)
         inputs, outputs = made.inputs, made.outputs
     elif op.type == "Const":
-        return [tf.constant(tf.make_ndarray(attributes["value"]), attributes["dtype"])]
+        return [tf.constant(tf.make_ndarray(attributes["value"]), attributes["dtype"])], None
     else:
         if "seed2" in attributes and _has_numbered_seed(op):
             attributes["seed2"] = tf.compat.v1.get_seed(None)[1]
         kind, count = op.type.encode(), len(op.outputs)
-        made = execute.execute(kind, count, [*inputs], _listed(attributes), context.context()) or []
-        outputs = made
+        outputs = execute.execute(kind, count, [*inputs], _listed(attributes), context.context())
+        outputs, made = outputs or [], None
     # As in `tf.stop_gradient`: a tape that saw it would ask the ops after it for their gradients.
     if inputs and outputs and op.type != "StopGradient" and internals.is_recording():
         tf.__internal__.record_gradient(op.type, list(inputs), _listed(attributes), list(outputs))
-    return made
+    return list(outputs), made
 
 
 def _attributes(op: tf.Operation) -> dict[str, Any]:
@@ -236,3 +237,7 @@ def stack_of(op: tf.Operation) -> Any:
 def is_in_forward_mode() -> bool:
     """Whether a ForwardAccumulator is active."""
     return bool(forwardprop_util.pack_tangents([]).indices)
+
+
+def is_inexact(tensor: tf.Tensor) -> bool:
+    return tensor.dtype.is_floating or tensor.dtype.is_complex

@@ -1,5 +1,6 @@
 """Reads a traced graph as a flat list of steps, with its calls inlined and its values numbered."""
 
+import contextlib
 import functools
 import itertools
 from collections import ChainMap
@@ -9,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..._core import internals
 from . import func_graphs
 from .custom_gradient import CustomGradient, custom_gradient
 
@@ -32,6 +34,10 @@ class Step:
     @property
     def reads(self) -> list[Key]:
         return self.inputs + self.closure
+
+    @property
+    def is_loop(self) -> bool:
+        return self.op.type.endswith("While")
 
     @property
     def is_random(self) -> bool:
@@ -82,7 +88,7 @@ class _Reader:
     def program(self, graph: Any, outer: ChainMap[int, Key]) -> Program:
         inputs = [next(self.keys) for _ in graph.inputs]
         steps, outputs = self._steps(graph, inputs, outer, [])
-        return Program(inputs, _needed(steps, outputs), outputs)
+        return Program(inputs, needed(steps, outputs), outputs)
 
     def _steps(
         self, graph: Any, inputs: list[Key], outer: ChainMap[int, Key], after: list[Step]
@@ -92,7 +98,7 @@ class _Reader:
         steps: list[Step] = []
         effects: dict[tf.Operation, list[Step]] = {}
         for op in _in_order(graph.get_operations(), {tensor.op for tensor in graph.inputs}):
-            given = [scope[id(tensor)] for tensor in _operands(op)]
+            given = [scope[id(tensor)] for tensor in operands(op)]
             before = after + [x for other in op.control_inputs for x in effects.get(other, [])]
             if op.type in CALLS and (self.is_compiled or not func_graphs.must_compile(op)):
                 (called,) = func_graphs.function_graphs(op)
@@ -123,6 +129,36 @@ class _Reader:
         return self.free.setdefault(id(tensor), (tensor, next(self.keys)))[1]
 
 
+class Writer:
+    """Makes new steps for a pass, from TensorFlow ops on stand-ins for the program's values."""
+
+    def __init__(self) -> None:
+        self.graph = func_graphs.FuncGraph("new_steps")
+        self.keys: dict[int, Key] = {}  # by the ids of the graph's tensors
+        self.fresh, self.done = itertools.count(-1, -1), set[tf.Operation]()
+
+    @contextlib.contextmanager
+    def in_place_of(self, step: Step) -> Iterator[None]:
+        with self.graph.as_default(), func_graphs.in_place_of(step.op), internals.stop_recording():
+            yield
+
+    def tensor(self, key: Key, spec: tf.TensorSpec) -> tf.Tensor:
+        stand_in = tf.compat.v1.placeholder(spec.dtype, spec.shape)
+        self.keys[id(stand_in)] = key
+        return stand_in
+
+    def steps_for(self, step: Step, results: dict[Key, tf.Tensor]) -> list[Step]:
+        """Those that compute the results, and that no earlier call has returned."""
+        results = {key: tf.identity(tensor) for key, tensor in results.items()}
+        self.keys |= {id(tensor): key for key, tensor in results.items()}
+        steps = []
+        for op in _in_order((tensor.op for tensor in results.values()), self.done):
+            outputs = [self.keys.setdefault(id(x), next(self.fresh)) for x in op.outputs]
+            if op.type != "Placeholder":
+                steps.append(Step(op, [self.keys[id(x)] for x in op.inputs], outputs, step.after))
+        return steps
+
+
 def squares_a_size(op: tf.Operation) -> bool:
     """Whether the op is `tf.abs(z) ** 2`, the usual loss. Its step reads z, and needs no root."""
     if op.type not in ("Square", "Pow") or op.inputs[0].op.type != "ComplexAbs":
@@ -136,7 +172,7 @@ def squares_a_size(op: tf.Operation) -> bool:
     )
 
 
-def _operands(op: tf.Operation) -> Iterable[tf.Tensor]:
+def operands(op: tf.Operation) -> Iterable[tf.Tensor]:
     return op.inputs[0].op.inputs if squares_a_size(op) else op.inputs
 
 
@@ -149,7 +185,7 @@ def _in_order(ops: Iterable[tf.Operation], done: set[tf.Operation]) -> Iterator[
             yield op
 
 
-def _needed(steps: list[Step], outputs: list[Key]) -> list[Step]:
+def needed(steps: list[Step], outputs: list[Key]) -> list[Step]:
     """Those that have an effect or lead to an output, which are the ones that TensorFlow runs."""
     keys, awaited, needed = set(outputs), set(), []
     for step in reversed(steps):

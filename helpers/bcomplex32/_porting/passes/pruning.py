@@ -1,0 +1,248 @@
+"""Computes only the modes of a transform that are read, and skips those known to be zero.
+
+Such a transform becomes a rectangular matrix product along each axis. The ops that picked its
+modes, or padded them, are built again for just that part.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from ..._core import internals
+from ..._linear.linear import sizes
+from ..._linear.partial_dft import Axis, cheapest_order, partial_transform, whole_lengths
+from ..tracing import func_graphs
+from ..tracing.program import Key, Program, Step, Writer, needed
+from .moves import ELEMENTWISE, SCALING, Box, union, whole
+from .parts import OF_THE_SHAPE, SCATTERS, Parts, scatter_indices
+
+# So many multiplications in a matrix product take as long as an FFT does, for each n log2(n).
+_KEPT_COST, _PORTED_COST = 12, 24
+_LARGEST_MATRIX = 2**20  # entries. An exported file holds them all
+
+Order = Sequence[int]  # in which a tensor has the axes of the value that it stands for
+
+
+class Pruned(NamedTuple):
+    op: tf.Operation
+    axes: list[Axis]
+
+
+def prune(program: Program, keep: frozenset[str]) -> list[Pruned]:
+    """Changes the program and its bodies in place, wherever that is cheaper."""
+    found = [x for s in program.steps for body in s.bodies.values() for x in prune(body, keep)]
+    transforms = [step for step in program.steps if _lengths(step.op)]
+    if not transforms:
+        return found
+    parts = Parts(program, transforms)
+    chosen = {
+        s: axes for s in transforms if (axes := _axes_if_cheaper(s, parts, s.op.type in keep))
+    }
+    if chosen:
+        rewriter = _Rewriter(parts)
+        steps = [new for step in program.steps for new in rewriter.steps(step, chosen.get(step))]
+        program.steps = needed(steps, program.outputs)
+    return found + [Pruned(step.op, axes) for step, axes in chosen.items()]
+
+
+def _lengths(op: tf.Operation) -> list[int]:
+    """Those of a transform along its last axes, if they are static."""
+    kind, is_transform, dimensions = op.type.partition("FFT")
+    if not is_transform or kind not in ("", "I", "R", "IR") or dimensions == "ND":
+        return []
+    count = int(dimensions[:1] or 1)
+    given, made = (x.shape[-count:] for x in (op.inputs[0], op.outputs[0]))
+    lengths = internals.static_value(op.inputs[1]) if "R" in kind else given
+    is_static = given.is_fully_defined() and made.is_fully_defined() and lengths is not None
+    return [*map(int, lengths)] if is_static and all(lengths) else []
+
+
+def _axes_if_cheaper(step: Step, parts: Parts, is_kept: bool) -> list[Axis]:
+    op, lengths = step.op, _lengths(step.op)
+    nonzero = parts.nonzero.get(step.inputs[0], whole(op.inputs[0]))
+    read = parts.read.get(step.outputs[0], whole(op.outputs[0]))
+    if nonzero is None or read is None:
+        return []
+    kind, axes, is_partial = op.type.partition("FFT")[0], [], False
+    for axis, (n, counts) in enumerate(
+        zip(lengths, whole_lengths(kind, lengths), strict=True), -len(lengths)
+    ):
+        taken = np.arange(op.inputs[0].shape[axis]) if nonzero[axis] is None else nonzero[axis]
+        taken, made = (
+            taken[taken < counts[0]],
+            np.arange(counts[1]) if read[axis] is None else read[axis],
+        )
+        if not 0 < len(taken) * len(made) <= _LARGEST_MATRIX:
+            return []
+        axes.append(Axis(n, taken, made))
+        is_partial |= (len(taken), len(made)) != counts
+    size = math.prod(lengths)
+    fft = (
+        size
+        * math.log2(size)
+        * (_KEPT_COST if is_kept else _PORTED_COST)
+        * (1 if "R" in kind else 2)
+    )
+    return axes if is_partial and cheapest_order(kind, axes)[0] < fft else []
+
+
+class _Rewriter:
+    def __init__(self, parts: Parts) -> None:
+        self.parts, self.writer = parts, Writer()
+        self.gone: set[Key] = set()  # the values that the program no longer computes whole
+        self.stored: dict[Key, tuple[tf.Tensor, Box, Order]] = {}  # the results of transforms
+
+    def steps(self, step: Step, axes: list[Axis] | None) -> list[Step]:
+        """Those that take the step's place."""
+        if not axes and self.gone.isdisjoint(step.inputs):
+            return [step]
+        with self.writer.in_place_of(step):
+            if step.op.type in OF_THE_SHAPE:
+                shape = tf.stack(self._sizes(step.inputs[0]))
+                dtype = step.op.outputs[0].dtype
+                made = tf.cast(shape, dtype) if step.op.type == "Shape" else tf.zeros(shape, dtype)
+                return self.writer.steps_for(step, {step.outputs[0]: made})
+            if axes:
+                self._transform(step, axes)
+            self.gone.update(step.outputs)
+            wanted = [key for key in step.outputs if not self._may_go(key)]
+            made = {key: self._part(key, whole(self.parts.tensors[key])) for key in wanted}
+            self.gone.difference_update(wanted)
+            return self.writer.steps_for(step, made)
+
+    def _may_go(self, key: Key) -> bool:
+        is_transposed = key in self.stored and self._order_read(key) is not None
+        return key in self.parts.read or is_transposed
+
+    def _order_read(self, key: Key) -> Order | None:
+        """That of a transpose, if nothing else reads the value."""
+        readers = self.parts.readers[key]
+        if [step.op.type for step in readers] != ["Transpose"] or key in self.parts.outputs:
+            return None
+        return next((move.axes for move in self.parts.moves(readers[0].outputs[0])), None)
+
+    def _transform(self, step: Step, axes: list[Axis]) -> None:
+        """Works in the order of axes that the larger side has, which then needs no transpose."""
+        (key,), source, rank = step.outputs, step.inputs[0], step.op.outputs[0].shape.rank
+        maker = self.parts.makers.get(source)
+        if (
+            maker
+            and maker.op.type == "Cast"
+            and maker.op.inputs[0].dtype == maker.op.outputs[0].dtype.real_dtype
+        ):
+            source = maker.inputs[0]
+            maker = self.parts.makers.get(source)
+        order = self._order_read(key) or range(rank)
+        if math.prod(len(x.taken) for x in axes) > math.prod(len(x.made) for x in axes):
+            moves = maker and maker.op.type == "Transpose" and self.parts.moves(source)
+            order = np.argsort(moves[0].axes).tolist() if moves else range(rank)
+        outer = (None,) * (rank - len(axes))
+        given = self._part(source, (*outer, *(x.taken for x in axes)), order)
+        places = [order.index(axis) for axis in range(len(outer), rank)]
+        result = partial_transform(step.op.type.partition("FFT")[0], given, axes, places)
+        self.stored[key] = result, (*outer, *(x.made for x in axes)), order
+
+    def _part(self, key: Key, box: Box, order: Order | None = None) -> tf.Tensor:
+        """Builds a part of a value, from as little as it can."""
+        order, step = order or range(len(box)), self.parts.makers.get(key)
+        if key in self.stored and key in self.gone:
+            return _within(*self.stored[key], box, order)
+        if not (step and self._is_rebuilt(key, step)):
+            return _within(self._given(key), (None,) * len(box), range(len(box)), box, order)
+        if step.op.type in SCATTERS:
+            return _within(*self._scattered(step, box), range(len(box)), box, order)
+        if step.op.type in ELEMENTWISE or step.op.type in SCALING:
+            inputs = [
+                self._part(source, box, order) if x.shape.rank else self._given(source)
+                for source, x in zip(step.inputs, step.op.inputs, strict=True)
+            ]
+            return func_graphs.copy_op(step.op, inputs, lambda dtype: dtype)[0][0]
+        terms = []
+        for move in self.parts.moves(key):
+            source, origin = step.inputs[move.source], move.origin(box)
+            if origin and self.parts.nonzero.get(source, ()) is not None:
+                part = self._part(source, origin, [move.axes[axis] for axis in order])
+                own = tuple(origin[axis] for axis in move.axes)
+                terms.append(_within(part, own, order, move.picked(box), order))
+        return tf.add_n(terms) if terms else self._zeros(key, box, order)
+
+    def _is_rebuilt(self, key: Key, step: Step) -> bool:
+        if key in self.gone:
+            return True
+        if step.op.type in SCATTERS:
+            return key in self.parts.nonzero
+        is_sparse = self.parts.nonzero.get(key) is not None
+        return (is_sparse or step.op.type == "Transpose") and bool(self.parts.moves(key))
+
+    def _scattered(self, step: Step, box: Box) -> tuple[tf.Tensor, Box]:
+        """A scatter's result in a part that holds this one and all the indices, and that part."""
+        (key,), rows = step.outputs, scatter_indices(step)
+        count, is_onto = rows.shape[1], step.op.type != "ScatterNd"
+        cover = union([self.parts.nonzero[key], box], self.parts.tensors[key]) or box
+        cover = cover[:count] + (None,) * (len(box) - count)
+        columns = [
+            x if at is None else np.searchsorted(at, x)
+            for at, x in zip(cover, rows.T, strict=False)
+        ]
+        indices = np.stack(columns, -1).astype(np.int32).reshape(step.op.inputs[is_onto].shape)
+        updates = self._given(step.inputs[1 + is_onto])
+        if is_onto and self.parts.nonzero.get(step.inputs[0], ()) is not None:
+            scatter = (
+                tf.tensor_scatter_nd_add if "Add" in step.op.type else tf.tensor_scatter_nd_update
+            )
+            return scatter(self._part(step.inputs[0], cover), indices, updates), cover
+        shape = self.parts.tensors[key].shape
+        lengths = [shape[i] if at is None else len(at) for i, at in enumerate(cover[:count])]
+        return tf.scatter_nd(indices, updates, lengths + sizes(updates)[indices.ndim - 1 :]), cover
+
+    def _zeros(self, key: Key, box: Box, order: Order) -> tf.Tensor:
+        lengths = [
+            n if at is None else len(at) for n, at in zip(self._sizes(key), box, strict=True)
+        ]
+        return tf.zeros([lengths[axis] for axis in order], self.parts.tensors[key].dtype)
+
+    def _sizes(self, key: Key) -> list[Any]:
+        """The whole value's lengths. No op here changes a dynamic one."""
+        shape = self.parts.tensors[key].shape
+        if key not in self.gone:
+            return sizes(self._given(key))
+        if key in self.stored:
+            tensor, _, order = self.stored[key]
+            found = [sizes(tensor)[order.index(axis)] for axis in range(shape.rank)]
+        else:
+            move = self.parts.moves(key)[0]
+            before = self._sizes(self.parts.makers[key].inputs[move.source])
+            found = [before[axis] for axis in move.axes]
+        return [own if n is None else n for n, own in zip(shape, found, strict=True)]
+
+    def _given(self, key: Key) -> tf.Tensor:
+        return self.writer.tensor(key, self.parts.tensors[key])
+
+
+def _within(tensor: tf.Tensor, own: Box, own_order: Order, box: Box, order: Order) -> tf.Tensor:
+    """From one part of a value to another within it. There the position -1 gives a zero."""
+    for place, axis in enumerate(own_order):
+        if (at := box[axis]) is not None:
+            at = at if own[axis] is None else np.where(at < 0, -1, np.searchsorted(own[axis], at))
+            tensor = _take(tensor, at, place)
+    moved = [own_order.index(axis) for axis in order]
+    return tensor if moved == sorted(moved) else tf.transpose(tensor, moved)
+
+
+def _take(x: tf.Tensor, positions: np.ndarray, axis: int) -> tf.Tensor:
+    """As `tf.gather`, with zeros for -1. A slice and a pad have the cheaper gradient."""
+
+    def padded(x: tf.Tensor, *widths: int) -> tf.Tensor:
+        paddings = [widths if place == axis else (0, 0) for place in range(x.shape.rank)]
+        return tf.pad(x, paddings) if any(widths) else x
+
+    first, last = np.flatnonzero(positions >= 0)[[0, -1]]
+    inner = positions[first : last + 1]
+    if (np.diff(inner) != 1).any() or inner.min() < 0:
+        x = tf.gather(padded(x, 1, 0), inner.astype(np.int32) + 1, axis=axis)
+    elif len(inner) != x.shape[axis]:
+        x = x[(*[slice(None)] * axis, slice(int(inner[0]), int(inner[-1]) + 1))]
+    return padded(x, int(first), int(len(positions) - 1 - last))
