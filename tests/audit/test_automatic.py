@@ -209,3 +209,12 @@ def test_a_keras_layer_is_built_once_and_its_weights_are_compared():
     result = audit(reference=Mask(), skip="timing").require()
     names = result.checks["audit_gradients"].details["arrays"]
     assert sorted(name.rpartition("/")[2] for name in names) == ["bias", "gradient of x", "kernel"]
+
+
+def test_the_answer_names_the_pruned_transforms_and_the_plan():
+    def low_modes(x):
+        return tf.tanh(tf.abs(tf.signal.fft(x)[..., :3]) / 4) ** 2
+
+    lines = audit(reference=low_modes, skip=["xla", "saved_model"]).as_json()["answer"]["lines"]
+    said = [line for line in lines if line.startswith("The port says")]
+    assert "is pruned: it computes 3 of 16 values" in said[0] and "recompute" in said[1]

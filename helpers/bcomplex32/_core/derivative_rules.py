@@ -52,6 +52,31 @@ def with_rule(
             results = tf.function(in_graph, autograph=False).get_concrete_function(*inputs)(*inputs)
         else:
             results = in_graph(*inputs)
+    return _recorded(results, rule, inputs)
+
+
+def with_cheaper_rule(results: Tensors, rule: Derivative, inputs: Tensors) -> list[tf.Tensor]:
+    """As `with_rule`, for results that TensorFlow could differentiate itself, and no tape has seen.
+
+    It does so in a SavedModel and under `tf.vectorized_map`, so the marker needs no guard.
+    """
+    count = len(results)
+
+    def gradient(op: tf.Operation | None, *incoming: tf.Tensor) -> list[tf.Tensor | None]:
+        if op is None:
+            return [*incoming[:count], *[None] * (len(incoming) - count)]
+        return [*[None] * count, *rule(op.inputs[count:], _dense(incoming[:count]))]
+
+    with internals.stop_recording():
+        if tf.executing_eagerly():
+            marked = [*map(tf.identity, results)]
+        else:
+            marked = _identity_with(gradient, [*results, *inputs])[:count]
+            internals.vectorise_with(marked[0].op, count, lambda tensors, _: tensors)
+    return _recorded(marked, rule, inputs)
+
+
+def _recorded(results: list[tf.Tensor], rule: Derivative, inputs: Tensors) -> list[tf.Tensor]:
     internals.record_operation(
         "Bcomplex32Rule", results, list(inputs), lambda *incoming: rule(inputs, _dense(incoming))
     )
@@ -79,15 +104,19 @@ def _marker(
 
     def gradient(op: tf.Operation | None, *incoming: tf.Tensor) -> list[tf.Tensor | None]:
         if op is None:  # the model is being saved
-            return [*[None] * count, *_dense(saved_rule(inputs, incoming[:count]))]
+            return [*[None] * count, *saved_rule(inputs, incoming[:count])]
         return [*[None] * count, *rule(op.inputs[count:], _dense(incoming[:count]))]
 
-    graph, guarded = tf.compat.v1.get_default_graph(), _guarded(results, inputs)
-    with graph.gradient_override_map({"IdentityN": _register(gradient)}):
-        marked = tf.identity_n([*guarded, *inputs], f"{internals.MARK}_rule")
-    marked[0].op.bcomplex32_gradient = gradient  # its only owner, so it is freed with the graph
+    marked = _identity_with(gradient, [*_guarded(results, inputs), *inputs])
     internals.vectorise_with(marked[0].op, count, functools.partial(_batched_marker, rule, count))
     return marked[:count]
+
+
+def _identity_with(gradient: Callable[..., Any], tensors: Tensors) -> list[tf.Tensor]:
+    with tf.compat.v1.get_default_graph().gradient_override_map({"IdentityN": _register(gradient)}):
+        marked = tf.identity_n(tensors, f"{internals.MARK}_rule")
+    marked[0].op.bcomplex32_gradient = gradient  # its only owner, so it is freed with the graph
+    return marked
 
 
 def _guarded(results: Tensors, inputs: Tensors) -> Tensors:
@@ -121,7 +150,7 @@ def _batched_marker(
     def batched_rule(inputs: Tensors, incoming: Tensors) -> Tensors:
         def one_row(row: tuple[dict[int, tf.Tensor], Tensors]) -> Tensors:
             own, own_incoming = row
-            return _dense(rule([own.get(place, x) for place, x in enumerate(inputs)], own_incoming))
+            return rule([own.get(place, x) for place, x in enumerate(inputs)], own_incoming)
 
         rows = {place: inputs[place] for place in places}, incoming
         gradients = enumerate(tf.vectorized_map(one_row, rows, warn=False))
@@ -138,4 +167,4 @@ def _sum_of_rows(gradient: tf.Tensor) -> tf.Tensor:
 
 
 def _dense(gradients: Tensors) -> list[tf.Tensor]:
-    return [None if g is None else tf.convert_to_tensor(g) for g in gradients]
+    return [tf.convert_to_tensor(gradient) for gradient in gradients]

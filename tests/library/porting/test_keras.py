@@ -208,7 +208,7 @@ def test_a_compiled_model_is_ported_ready_to_fit_and_summarise():
     assert_close(*(np.array(m.evaluate(x, LABELS, verbose=0)) for m, x in both), 90)
     for model in ported, original:
         model.summary(print_fn=lambda text, **_: lines.append(text))
-    assert lines[0] == lines[1] and "batch_normalization" in lines[0]
+    assert lines[0] == lines[2] and "batch_normalization" in lines[0]
 
 
 @pytest.mark.any_version

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32._core.internals import xla_buffers
-from bcomplex32._porting.passes.planner import Cost, plan
+from bcomplex32._porting.passes.planner import Cost, best_cuts
 from modes import bits, in_mode, modes_in_turn, run
 from porting import H, X, assert_close, gradient
 
@@ -34,7 +34,7 @@ def test_no_other_cuts_need_less(seed):
     uses = np.minimum(np.arange(count) + rng.choice([1, 1, 2, 5], count), count)
     costs = [Cost(rng.integers(9), [(rng.integers(1, 5), last)]) for last in uses]
     choices = (c for n in range(count) for c in itertools.combinations(range(1, count), n))
-    found = plan(costs)
+    found = best_cuts(costs)
     assert [*itertools.chain(*found.segments)] == [*range(count)]
     cuts = [segment.start for segment in found.segments[1:]]
     assert found.peak == peak_of(costs, cuts) == min(peak_of(costs, cuts) for cuts in choices)
@@ -61,7 +61,7 @@ def ops_of(function, *args):
 @modes_in_turn("recompute", ["bfloat16", True], ["xla", "graph", "eager", "saved_model"])
 def test_the_same_result_and_gradient(mode, recompute):
     weight = tf.Variable(np.float32(np.ones(8)))
-    function = functools.partial(deep, block=lambda z: z * tf.complex(weight, 0.5), depth=3)
+    function = functools.partial(deep, block=lambda z: z * tf.complex(weight, 0.5), depth=6)
     plain, again = (bc.port(loss_of(function), recompute=x) for x in (False, recompute))
     if mode == "saved_model":  # which has a copy of the weight
         again = in_mode(mode, again, X)
@@ -159,13 +159,16 @@ def test_higher_derivatives_and_forward_mode(mode, recompute):
     assert_close(*found, 100 if recompute is True else 35)
 
 
-def test_with_nothing_to_gain_it_does_nothing():
+def test_with_nothing_to_gain_it_does_nothing_and_says_so_once(monkeypatch):
+    said = []
+    monkeypatch.setattr(tf.get_logger(), "warning", lambda form, *x: said.append(form % x))
     model = keras.Sequential([keras.layers.Lambda(lambda z: z * z * 2j)])
     model(bc.to_complex64(X))
     for function in lambda z: z * 2j, loss_of(lambda z: z * z), model:
         both = [bc.port(function, recompute=x) for x in (False, True)]
         assert ops_of(both[0], X) == ops_of(both[1], X)
         np.testing.assert_array_equal(*(bits(bc.as_pair(f(X))) for f in both))
+    assert sum(text.startswith("bc.port: recompute is skipped") for text in said) == 3
 
 
 @pytest.mark.parametrize("way", ["whole", full("in bfloat16"), full("each layer")])
@@ -189,4 +192,97 @@ def test_xlas_buffers_shrink(way):
         "each layer": lambda z: bc.abs2(net(z, bc.port(layer, recompute=True)), tf.float32),
     }[way]
     z = bc.as_pair(np.ones((4096, 16)))
-    assert buffers(loss, z) < 0.6 * buffers(loss_of(net), bc.to_complex64(z))
+    assert buffers(loss, z) < 0.35 * buffers(loss_of(net), bc.to_complex64(z))
+
+
+def recurrent(kind):
+    keras.utils.set_random_seed(0)
+    layer = kind(32, return_sequences=True, dropout=0.2, recurrent_dropout=0.2)
+    return keras.Sequential([keras.Input([None, 8]), keras.layers.Masking(), layer])
+
+
+STEPS = tf.constant(
+    np.float32(np.random.default_rng(0).normal(size=(4, 50, 8)) * (np.arange(50) % 7 > 0)[:, None])
+)
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "length"),
+    [
+        ("LSTM", "graph", None),
+        ("GRU", "xla", 50),
+        ("GRU", "eager", 6),
+        full("GRU", "graph", 50),
+        full("LSTM", "xla", None),
+    ],
+)
+def test_a_recurrent_layer_with_a_mask_and_dropout_has_the_same_gradient(kind, mode, length):
+    def gradients(wrap):
+        model = wrap(recurrent(getattr(keras.layers, kind)))
+        weights, x = [w.value for w in model.trainable_weights], STEPS[:, :length]
+
+        def step(x):
+            return gradient(lambda x: model(x, training=True), x, variables=weights)
+
+        spec = [tf.TensorSpec([None, length, 8])]
+        return (step if mode == "eager" else tf.function(step, spec, jit_compile=mode == "xla"))(x)
+
+    try:
+        assert_close(gradients(bc.port(recompute=True)), gradients(lambda model: model), 100)
+    finally:
+        tf.random.set_seed(None)
+
+
+def scanned(x, weight):
+    def turn(h, row):
+        for _ in range(6):
+            h = tf.sin(h @ weight + row) * tf.tanh(h + 1)
+        return h
+
+    return tf.reduce_mean(tf.scan(turn, x, tf.zeros_like(x[0])) ** 2)
+
+
+def resolutions(x, weight):
+    signal = tf.reshape(x @ weight, [8, -1])
+    sizes = (tf.abs(tf.signal.stft(signal, 2**n, 2**n // 8)) + 1 for n in range(4, 12))
+    return sum(tf.reduce_mean(tf.math.log(size) ** 2) for size in sizes)
+
+
+@pytest.mark.parametrize("loss", [scanned, resolutions])
+def test_turns_and_branches_are_not_all_held_at_once(loss):
+    weight = tf.Variable(tf.eye(16) / 2)
+    x = tf.constant(np.random.default_rng(0).normal(size=(64, 64, 16)), tf.float32)
+
+    def measured(function):
+        step = in_mode(
+            "xla", lambda x: gradient(lambda x: function(x, weight), x, variables=[weight])[1], x
+        )
+        return step(x), xla_buffers(step, x)[0]
+
+    (found, needed), (truth, before) = map(
+        measured, [bc.port(loss, keep="fft", recompute=True), loss]
+    )
+    assert_close(found, truth, 90)
+    assert needed < 0.45 * before
+
+
+def test_a_compiled_loss_is_planned_with_its_model():
+    model = keras.Sequential([keras.Input([64, 16]), keras.layers.Dense(16)])
+    ported, x = bc.port(model, keep="fft", recompute=True), np.ones((64, 64, 16), np.float32)
+    ported.compile("sgd", lambda y, out: resolutions(out - y, tf.eye(16)))
+    tf.function(ported.train_step).get_concrete_function((x, x))
+    assert "recompute expects to hold" in ported.porting.notes.lines[-1]
+
+
+def test_a_loop_that_assigns_a_variable_reads_it_on_each_turn():
+    def result(wrap):
+        gain = tf.Variable(1.0)
+
+        def turn(h, x):
+            gain.assign_add(0.5)
+            return tf.sin(h * gain) + x
+
+        function = wrap(lambda x: tf.scan(turn, x))
+        return run("graph", lambda x: [function(x), *gradient(function, x)], tf.ones(5))
+
+    assert_close(result(bc.port(recompute=True)), result(lambda f: f), 110)

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
+from ..tracing.func_graphs import is_inexact
 from ..tracing.program import Key, Program, Step
 
 _UNKNOWN_LENGTH = 64  # mostly a batch, which scales all sizes alike
 _UNKNOWN_RANK = 2**20  # elements
+_HOLDERS = (tf.resource, tf.variant)  # of values that may have a gradient
 
 
 def _types(names: str) -> frozenset[str]:
@@ -18,6 +20,13 @@ def _types(names: str) -> frozenset[str]:
 
 # No gradient needs the results of these more than it needs their inputs.
 FREE = _types("Const ExpandDims Identity IdentityN Reshape Squeeze StopGradient")
+# The gradients of these read no value, and those of the next only the result.
+_LINEAR = _types(
+    """AddN AddV2 BiasAdd BroadcastTo Cast Complex ConcatV2 Conj Cumsum GatherV2 Imag Mean Neg Pack
+    Pad ReadVariableOp Real ReverseV2 Roll Slice Split SplitV StridedSlice Sub Sum Tile Transpose
+    Unpack"""
+)
+_FROM_THE_RESULT = _types("Elu Exp Reciprocal Relu Rsqrt Sigmoid Softmax Sqrt Tanh")
 # TensorFlow sends no gradient back through these.
 _FLAT = _types("Ceil Floor FloorDiv OnesLike Rint Round StopGradient ZerosLike")
 # The error of their result grows with the size of their operand, and not with its relative error.
@@ -41,7 +50,10 @@ def size_of(tensor: tf.Tensor) -> float:
 
 def operands_and_results(steps: list[Step], chosen: Iterable[Step]) -> set[Key]:
     """Of the chosen steps, also before a reshape."""
-    keys = {key for step in chosen for key in step.inputs + step.outputs}
+    return _through_reshapes(steps, {key for step in chosen for key in step.inputs + step.outputs})
+
+
+def _through_reshapes(steps: list[Step], keys: set[Key]) -> set[Key]:
     for step in reversed(steps):
         if step.op.type in FREE and not keys.isdisjoint(step.outputs):
             keys.update(step.inputs, step.outputs)
@@ -79,21 +91,34 @@ def outputs_reached(program: Program, is_eager: bool) -> dict[Key, int]:
     Two values with equal sets get a gradient in the same cases. An eager branch or loop may leave
     out any of its inputs, so each of those counts as one more output.
     """
-    bits, reached = (1 << place for place in itertools.count()), dict[Key, int]()
-    flat = {
-        k
-        for s in program.steps
-        for k, x in zip(s.outputs, s.op.outputs, strict=True)
-        if not _has_gradient(x)
-    }
-    for key in set(program.outputs) - flat:
-        reached[key] = next(bits)
+    varying = set(program.inputs)
+    for step in program.steps:
+        if not varying.isdisjoint(gradient_inputs(step)):
+            varying.update(itertools.compress(step.outputs, map(_has_gradient, step.op.outputs)))
+    bits = (1 << place for place in itertools.count())
+    reached = {key: next(bits) for key in program.outputs if key in varying}
     for step in reversed(program.steps):
         if joint := reached_by(step, reached):
-            for key in gradient_inputs(step):
+            for key in varying.intersection(gradient_inputs(step)):
                 own = next(bits) if is_eager and step.bodies else 0
                 reached[key] = reached.get(key, 0) | joint | own
     return reached
+
+
+def residuals(steps: list[Step], reached: dict[Key, int]) -> set[Key]:
+    """The values that the gradients of the steps read."""
+    keys: set[Key] = set()
+    for step in steps:
+        kind = step.op.type
+        if not reached_by(step, reached) or kind in FREE | _LINEAR or "FFT" in kind:
+            continue
+        if kind in _FROM_THE_RESULT:
+            keys.update(step.outputs)
+        elif (kind == "Mul" or is_heavy(step)) and len(step.inputs) == 2:
+            keys.update(a for a, b in itertools.permutations(step.inputs) if b in reached)
+        elif kind != "RealDiv" or step.inputs[1] in reached:
+            keys.update(step.inputs)
+    return _through_reshapes(steps, keys)
 
 
 def reached_by(step: Step, reached: dict[Key, int]) -> int:
@@ -101,6 +126,17 @@ def reached_by(step: Step, reached: dict[Key, int]) -> int:
     for key in step.outputs:
         joint |= reached.get(key, 0)
     return joint
+
+
+def only_reads(loop: Step) -> dict[int, tf.DType]:
+    """The places and dtypes of the real variables that a loop reads, and does nothing else with."""
+    found = {}
+    for place, tensor in enumerate(loop.op.inputs if loop.is_loop else ()):
+        if tensor.dtype == tf.resource:
+            users = [op for graph in loop.bodies for op in graph.inputs[place].consumers()]
+            if users and all(op.type == "ReadVariableOp" for op in users):
+                found[place] = users[0].outputs[0].dtype
+    return {place: dtype for place, dtype in found.items() if dtype.is_floating}
 
 
 def draws(steps: list[Step]) -> set[Step]:
@@ -128,4 +164,4 @@ def seeds(steps: list[Step]) -> set[Key]:
 
 
 def _has_gradient(tensor: tf.Tensor) -> bool:
-    return tensor.dtype.is_floating or tensor.dtype.is_complex or tensor.dtype == tf.variant
+    return is_inexact(tensor) or tensor.dtype in _HOLDERS

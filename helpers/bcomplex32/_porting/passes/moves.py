@@ -73,7 +73,7 @@ def union(boxes: Iterable[Box | None], tensor: tf.Tensor) -> Box | None:
 
 
 def moves_of(step: Step, place: int) -> list[Move] | None:
-    """An output is an elementwise op of its moves, or else their sum. None for any other op."""
+    """An output is an elementwise op of its moves, or else they fill it. None for any other op."""
     op, output = step.op, step.op.outputs[place]
     ranks = [x.shape.rank for x in op.inputs]
     if not is_inexact(output) or step.gradient:

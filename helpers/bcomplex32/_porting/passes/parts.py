@@ -1,6 +1,7 @@
 """Which part of each value may be other than zero, and which part of a transform is read."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import tensorflow as tf

@@ -19,12 +19,12 @@ class Cost(NamedTuple):
     stored: Sequence[tuple[float, int]] = ()  # each result, if cut off from its last use
 
 
-class Plan(NamedTuple):
+class Cuts(NamedTuple):
     segments: list[range]
     peak: float
 
 
-def plan(costs: Sequence[Cost]) -> Plan:
+def best_cuts(costs: Sequence[Cost]) -> Cuts:
     """The best cuts, by dynamic programming from the end."""
     count = len(costs)
     held = np.cumsum([0.0, *(cost.held for cost in costs)])
@@ -42,4 +42,4 @@ def plan(costs: Sequence[Cost]) -> Plan:
     while start < count:
         segments.append(range(start, ends[start]))
         start = ends[start]
-    return Plan(segments, float(peaks[0]))
+    return Cuts(segments, float(peaks[0]))

@@ -16,7 +16,7 @@ from ..._linear.linear import sizes
 from ..._linear.partial_dft import Axis, cheapest_order, partial_transform, whole_lengths
 from ..tracing import func_graphs
 from ..tracing.program import Key, Program, Step, Writer, needed
-from .moves import ELEMENTWISE, SCALING, Box, union, whole
+from .moves import ELEMENTWISE, SCALING, Box, Move, union, whole
 from .parts import OF_THE_SHAPE, SCATTERS, Parts, scatter_indices
 
 # So many multiplications in a matrix product take as long as an FFT does, for each n log2(n).
@@ -66,27 +66,18 @@ def _axes_if_cheaper(step: Step, parts: Parts, is_kept: bool) -> list[Axis]:
     read = parts.read.get(step.outputs[0], whole(op.outputs[0]))
     if nonzero is None or read is None:
         return []
-    kind, axes, is_partial = op.type.partition("FFT")[0], [], False
-    for axis, (n, counts) in enumerate(
-        zip(lengths, whole_lengths(kind, lengths), strict=True), -len(lengths)
-    ):
+    kind, axes = op.type.partition("FFT")[0], []
+    counts = whole_lengths(kind, lengths)
+    for axis in range(-len(lengths), 0):
         taken = np.arange(op.inputs[0].shape[axis]) if nonzero[axis] is None else nonzero[axis]
-        taken, made = (
-            taken[taken < counts[0]],
-            np.arange(counts[1]) if read[axis] is None else read[axis],
-        )
-        if not 0 < len(taken) * len(made) <= _LARGEST_MATRIX:
-            return []
-        axes.append(Axis(n, taken, made))
-        is_partial |= (len(taken), len(made)) != counts
-    size = math.prod(lengths)
-    fft = (
-        size
-        * math.log2(size)
-        * (_KEPT_COST if is_kept else _PORTED_COST)
-        * (1 if "R" in kind else 2)
-    )
-    return axes if is_partial and cheapest_order(kind, axes)[0] < fft else []
+        made = np.arange(counts[axis][1]) if read[axis] is None else read[axis]
+        axes.append(Axis(lengths[axis], taken[taken < counts[axis][0]], made))
+    kept = [(len(x.taken), len(x.made)) for x in axes]
+    if kept == counts or not all(0 < math.prod(both) <= _LARGEST_MATRIX for both in kept):
+        return []
+    values = math.prod(lengths) * (1 if "R" in kind else 2)
+    fft = values * math.log2(math.prod(lengths)) * (_KEPT_COST if is_kept else _PORTED_COST)
+    return axes if cheapest_order(kind, axes)[0] < fft else []
 
 
 class _Rewriter:
@@ -128,11 +119,8 @@ class _Rewriter:
         """Works in the order of axes that the larger side has, which then needs no transpose."""
         (key,), source, rank = step.outputs, step.inputs[0], step.op.outputs[0].shape.rank
         maker = self.parts.makers.get(source)
-        if (
-            maker
-            and maker.op.type == "Cast"
-            and maker.op.inputs[0].dtype == maker.op.outputs[0].dtype.real_dtype
-        ):
+        real = step.op.inputs[0].dtype.real_dtype
+        if maker and maker.op.type == "Cast" and maker.op.inputs[0].dtype == real:
             source = maker.inputs[0]
             maker = self.parts.makers.get(source)
         order = self._order_read(key) or range(rank)
@@ -160,14 +148,26 @@ class _Rewriter:
                 for source, x in zip(step.inputs, step.op.inputs, strict=True)
             ]
             return func_graphs.copy_op(step.op, inputs, lambda dtype: dtype)[0][0]
-        terms = []
-        for move in self.parts.moves(key):
-            source, origin = step.inputs[move.source], move.origin(box)
-            if origin and self.parts.nonzero.get(source, ()) is not None:
-                part = self._part(source, origin, [move.axes[axis] for axis in order])
-                own = tuple(origin[axis] for axis in move.axes)
-                terms.append(_within(part, own, order, move.picked(box), order))
-        return tf.add_n(terms) if terms else self._zeros(key, box, order)
+        moves = self.parts.moves(key)
+        if step.op.type != "ConcatV2":
+            return self._moved(key, moves[0], box, order)
+        (axis,), pieces = moves[0].changes, []
+        for move in moves:
+            own = np.flatnonzero(move.changes[axis] >= 0)
+            own = own if box[axis] is None else np.intersect1d(own, box[axis])
+            if own.size:
+                pieces.append(self._moved(key, move, (*box[:axis], own, *box[axis + 1 :]), order))
+        return tf.concat(pieces, order.index(axis))
+
+    def _moved(self, key: Key, move: Move, box: Box, order: Order) -> tf.Tensor:
+        source, origin = self.parts.makers[key].inputs[move.source], move.origin(box)
+        if origin is None or self.parts.nonzero.get(source, ()) is None:
+            both = zip(self._sizes(key), box, strict=True)
+            lengths = [n if at is None else len(at) for n, at in both]
+            return tf.zeros([lengths[axis] for axis in order], self.parts.tensors[key].dtype)
+        part = self._part(source, origin, [move.axes[axis] for axis in order])
+        own = tuple(origin[axis] for axis in move.axes)
+        return _within(part, own, order, move.picked(box), order)
 
     def _is_rebuilt(self, key: Key, step: Step) -> bool:
         if key in self.gone:
@@ -198,16 +198,12 @@ class _Rewriter:
         lengths = [shape[i] if at is None else len(at) for i, at in enumerate(cover[:count])]
         return tf.scatter_nd(indices, updates, lengths + sizes(updates)[indices.ndim - 1 :]), cover
 
-    def _zeros(self, key: Key, box: Box, order: Order) -> tf.Tensor:
-        lengths = [
-            n if at is None else len(at) for n, at in zip(self._sizes(key), box, strict=True)
-        ]
-        return tf.zeros([lengths[axis] for axis in order], self.parts.tensors[key].dtype)
-
     def _sizes(self, key: Key) -> list[Any]:
         """The whole value's lengths. No op here changes a dynamic one."""
         shape = self.parts.tensors[key].shape
-        if key not in self.gone:
+        if shape.is_fully_defined():
+            return shape.as_list()
+        if key not in self.gone and not (self.parts.nonzero.get(key) and self.parts.moves(key)):
             return sizes(self._given(key))
         if key in self.stored:
             tensor, _, order = self.stored[key]

@@ -3,7 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import tensorflow as tf
 
@@ -11,16 +11,19 @@ from ..._core.target import Target
 from ..tracing.program import CALLS, Key, Program, Step
 from . import dataflow
 from .dataflow import FREE, size_of
-from .planner import Cost, plan
+from .planner import Cost, best_cuts
 
 # XLA stores the results of heavy ops and of these. It fuses most others, and so holds a share.
 _UNFUSED = ("Matrix", "Cholesky", "Pool", "Norm", "While", "If")
-_FUSED_SHARE, _UNFUSED_SHARE = 0.25, 0.75
+_FUSED_SHARE = 0.25
 
 # Checkpoints must bring a whole model's memory down to this share.
 _WORTH_A_WHOLE = 0.8
 # Any other function may be one layer of many, and its checkpoints would add up over them all.
 _WORTH_A_LAYER = 0.5
+
+# What a program is: all of a model, something that may be one layer of many, or a loop's body.
+Extent = Literal["whole", "layer", "turn"]
 
 
 class Replay(NamedTuple):
@@ -40,27 +43,42 @@ class Segment(NamedTuple):
     steps: Sequence[Step]
     replays: Sequence[Replay] = ()  # none takes a gradient from an earlier one
     rounded: Sequence[Key] = ()  # the large values that later segments may read in bfloat16
+    early: Sequence[Key] = ()  # the large values that it reads, and that were ready long before
 
 
-def segments_of(
+class Plan(NamedTuple):
+    segments: list[Segment]
+    share: float  # of the bytes that the backward pass would hold otherwise, outside loops
+    loops: int  # whose turns it computes again
+    calls: int  # of compiled functions, which have plans of their own
+
+    @property
+    def saves_memory(self) -> bool:
+        return bool(self.loops or self.calls) or any(segment.replays for segment in self.segments)
+
+
+def plan_for(
     program: Program,
     target: Target,
-    *,
+    extent: Extent,
     in_bfloat16: bool = False,
-    is_whole: bool = False,
     is_eager: bool = False,
-) -> list[Segment]:
-    """`is_whole` says that the program is all of a model, as one that returns a loss is anyway."""
-    return [*_Division(program, target, in_bfloat16, is_whole, is_eager).segments()]
+) -> Plan:
+    division = _Division(program, target, extent, in_bfloat16, is_eager)
+    segments = [*division.segments()]
+    nested = [step for step in program.steps if step.bodies and division.leads_to(step)]
+    loops, calls = sum(x.is_loop for x in nested), sum(x.op.type in CALLS for x in nested)
+    return Plan(segments, division.peak / division.total if division.total else 1.0, loops, calls)
 
 
 class _Division:
     def __init__(
-        self, program: Program, target: Target, in_bfloat16: bool, is_whole: bool, is_eager: bool
+        self, program: Program, target: Target, extent: Extent, in_bfloat16: bool, is_eager: bool
     ) -> None:
         self.steps = steps = program.steps
-        self.is_whole, self.is_eager = is_whole, is_eager
-        self.share = _FUSED_SHARE if target.xla else _UNFUSED_SHARE
+        self.extent, self.is_eager = extent, is_eager
+        self.total = self.peak = 0.0  # the bytes that are held, without and with checkpoints
+        self.share = _FUSED_SHARE if target.xla else 1
         self.tensors = {
             key: tensor
             for step in steps
@@ -81,11 +99,12 @@ class _Division:
         self.last_use = {key: place for place, step in enumerate(steps) for key in step.reads}
         self.last_use |= dict.fromkeys(program.outputs, len(steps))
         reached = dataflow.outputs_reached(program, is_eager)
+        self.residuals = dataflow.residuals(steps, reached)
         self.reached = {key: bits for key, bits in reached.items() if key in self.tensors}
         # The steps from which each value gets a gradient. None stands for the caller.
         self.senders = defaultdict[Key, set[Step | None]](set, {k: {None} for k in program.outputs})
         for step in steps:
-            for key in dataflow.gradient_inputs(step) if self._leads_to(step) else ():
+            for key in dataflow.gradient_inputs(step) if self.leads_to(step) else ():
                 self.senders[key].add(step)
         outputs = [self.tensors[key] for key in program.outputs if key in self.tensors]
         self.output_size = sum(size_of(tensor) for tensor in outputs if tensor.shape.rank != 0)
@@ -102,40 +121,55 @@ class _Division:
 
     def _planned(self, start: int, end: int) -> Iterator[Segment]:
         costs = [self._cost(step, start) for step in self.steps[start:end]]
-        found, total = plan(costs), sum(cost.held for cost in costs)
-        is_whole = self.is_whole or self.output_size <= total / 100
-        is_worth = found.peak < total * (_WORTH_A_WHOLE if is_whole else _WORTH_A_LAYER)
+        found, total = best_cuts(costs), sum(cost.held for cost in costs)
+        is_turn = self.extent == "turn"  # its checkpoints would add up over all turns
+        is_whole = self.extent == "whole" or (self.output_size <= total / 100 and not is_turn)
+        worth = 0 if is_turn else _WORTH_A_WHOLE if is_whole else _WORTH_A_LAYER
+        is_worth = found.peak < total * worth
+        self.total, self.peak = self.total + total, self.peak + (found.peak if is_worth else total)
+        previous = start
         for part in found.segments if is_worth else [range(end - start)]:
-            is_last = start + part.stop == len(self.steps)
-            if is_whole and is_last:  # the backward pass begins with it
-                yield Segment(self.steps[start + part.start : end])
+            first, last = start + part.start, start + part.stop
+            if is_whole and last == len(self.steps):  # the backward pass begins with it
+                yield Segment(self.steps[first:last])
             else:
-                yield self._recomputed(start + part.start, start + part.stop)
+                yield self._recomputed(previous, first, last)
+            previous = first
 
-    def _recomputed(self, start: int, end: int) -> Segment:
+    def _recomputed(self, previous: int, start: int, end: int) -> Segment:
+        """`previous` is where the segment before this one starts."""
         steps = self.steps[start:end]
         own = [step for step in steps if step.inputs and self._is_repeatable(step)]
-        if sum(self._held(step) > 0 for step in own) < 2:  # nothing lies inside it
+        inside = {key for step in own for key in step.outputs if self.last_use.get(key, 0) < end}
+        if not any(self._held(step) for step in own if inside.intersection(step.outputs)):
             return Segment(steps)
         # A step leads to every output that its users lead to, so its number is at least theirs.
-        groups = sorted({*map(self._leads_to, own)} - {0}, reverse=True)
+        groups = sorted({*map(self.leads_to, own)} - {0}, reverse=True)
         made = [key for step in own for key in step.outputs if key in self.roundable]
         later = [key for key in made if end <= self.last_use.get(key, 0) < len(self.steps)]
-        largest = max((size_of(self.tensors[key]) for key in later), default=0)
-        return Segment(
-            steps,
-            [self._replay(own, outputs) for outputs in groups],
-            [key for key in later if size_of(self.tensors[key]) > largest / 8],
-        )
+        replays = [self._replay(own, outputs) for outputs in groups]
+        return Segment(steps, replays, self._largest(later), self._early(previous, start, own))
+
+    def _early(self, previous: int, start: int, steps: list[Step]) -> list[Key]:
+        """The large values that the steps start from, unless one is from the previous segment."""
+        made = {key for step in self.steps[:start] if step.inputs for key in step.outputs}
+        read = {key for step in steps for key in step.inputs if key in made}
+        large = self._largest([key for key in read if dataflow.is_inexact(self.tensors[key])])
+        recent = {key for step in self.steps[previous:start] for key in step.outputs}
+        return large if recent.isdisjoint(large) else []
+
+    def _largest(self, keys: list[Key]) -> list[Key]:
+        largest = max((size_of(self.tensors[key]) for key in keys), default=0)
+        return sorted(key for key in keys if size_of(self.tensors[key]) > largest / 8)
 
     def _replay(self, steps: list[Step], outputs: int) -> Replay:
         """Of the steps that lead to these outputs, with what they need that has no gradient."""
-        group = {step for step in steps if self._leads_to(step) == outputs}
+        group = {step for step in steps if self.leads_to(step) == outputs}
         made = [key for step in steps if step in group for key in step.outputs]
         results = [key for key in made if key in self.reached and self.senders[key] - group]
         needed, repeated = set(results), []
         for step in reversed(steps):
-            if self._leads_to(step) in (0, outputs) and not needed.isdisjoint(step.outputs):
+            if self.leads_to(step) in (0, outputs) and not needed.isdisjoint(step.outputs):
                 needed.update(step.reads)
                 repeated.append(step)
         outside = sorted(needed.difference(key for step in repeated for key in step.outputs))
@@ -157,12 +191,12 @@ class _Division:
         return Cost(self._held(step), stored)
 
     def _held(self, step: Step) -> float:
-        keys = [] if step.op.type in FREE else self.reached.keys() & step.outputs
+        keys = [] if step.op.type in FREE else self.residuals.intersection(step.outputs)
         return sum(
             size_of(self.tensors[k]) * (1 if k in self.written else self.share) for k in keys
         )
 
-    def _leads_to(self, step: Step) -> int:
+    def leads_to(self, step: Step) -> int:
         return dataflow.reached_by(step, self.reached)
 
     def _is_repeatable(self, step: Step) -> bool:

@@ -13,17 +13,20 @@ from ..._core.derivative_rules import Tensors, with_rule
 from ..._core.target import Target
 
 
-def after(tensors: Tensors, others: Tensors) -> tuple[Tensors, Tensors]:
-    """Both again, with `tensors` waiting for `others`.
+def after(tensors: Tensors, others: Tensors, first: Tensors = ()) -> tuple[Tensors, Tensors]:
+    """`tensors` and `others` again, with `tensors` waiting for `others` and for `first`.
 
     Without it, a recomputation is merged with the forward pass, whose values are then held.
     """
     if tf.executing_eagerly():  # the copies keep apart two values that are one tensor
         return [*map(tf.identity, tensors)], others
     if _has_barrier():
-        both = together([*tensors, *others])
-        return both[: len(tensors)], both[len(tensors) :]
-    firsts = [tf.cast(_bits(tf.reshape(x, [-1]))[:1], tf.float32) for x in others]
+        both = together([*tensors, *others, *map(_first_element, first)])
+        return both[: len(tensors)], both[len(tensors) :][: len(others)]
+    if not Target.current().xla:
+        with tf.control_dependencies([*others, *first]):
+            return [*map(tf.identity, tensors)], others
+    firsts = [tf.cast(_first_element(_bits(x)), tf.float32) for x in (*others, *first)]
     always = ~tf.reduce_any(tf.concat(firsts, 0) > math.inf)
     return [x * tf.cast(always, x.dtype) for x in tensors], others
 
@@ -46,8 +49,7 @@ def after_transforms(gradients: Tensors, spectra: Tensors) -> Tensors:
     """
     if not (spectra and _has_barrier()):
         return gradients
-    firsts = [tf.stop_gradient(tf.reshape(x, [-1])[:1]) for x in spectra]
-    return after(gradients, firsts)[0]
+    return after(gradients, [], spectra)[0]
 
 
 def set_aside(copies: Tensors, planes: Tensors) -> tuple[Tensors, Tensors]:
@@ -61,6 +63,10 @@ def set_aside(copies: Tensors, planes: Tensors) -> tuple[Tensors, Tensors]:
         copies = with_rule(lambda x: [*map(_written, x)], lambda _, incoming: incoming, copies)
     planes, copies = after(planes, copies)
     return copies, planes
+
+
+def _first_element(x: tf.Tensor) -> tf.Tensor:
+    return tf.stop_gradient(tf.reshape(x, [-1])[:1])
 
 
 def _has_barrier() -> bool:

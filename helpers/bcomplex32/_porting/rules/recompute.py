@@ -9,10 +9,11 @@ import tensorflow as tf
 
 from ..._core import internals
 from ..._core.algebra import is_zero
-from ..._core.derivative_rules import Tensors, with_rule
+from ..._core.derivative_rules import Tensors, with_cheaper_rule
 from ..._core.precision import narrow, widen
 from ...pair import Pair
-from ..passes.segments import Replay, segments_of
+from ..passes.dataflow import only_reads, size_of
+from ..passes.segments import Extent, Replay, Segment, plan_for
 from ..tracing.program import CALLS, Key, Program, Step
 from .known_ops import GROUPS
 from .ordering import after, after_transforms, set_aside, together
@@ -21,36 +22,56 @@ from .walk import Walk, keeping
 
 
 class RecomputingWalk(Walk):
-    def __init__(self, keep: frozenset[str], in_bfloat16: bool, is_whole: bool = False) -> None:
+    def __init__(self, keep: frozenset[str], in_bfloat16: bool, extent: Extent) -> None:
         super().__init__(keeping(keep))
-        self.keep, self.in_bfloat16, self.is_whole = keep, in_bfloat16, is_whole
+        self.keep, self.in_bfloat16, self.extent = keep, in_bfloat16, extent
         self.settings = keep, in_bfloat16
         self.stored: dict[Key, Value] = {}  # bfloat16 copies, which the backward pass reads
+        self.latest: list[tf.Tensor] = []  # the gradients of the replay that was built last
 
     def __call__(self, program: Program, inputs: Sequence[Any]) -> list[Value]:
         given = dict(zip(program.inputs, inputs, strict=True))
         self.values |= {key: as_value(value) for key, value in given.items()}
         self.stored = {key: Complex(*z) for key, z in given.items() if isinstance(z, Pair)}
-        options = {"in_bfloat16": self.in_bfloat16, "is_whole": self.is_whole}
-        for segment in segments_of(
-            program, self.target, is_eager=tf.executing_eagerly(), **options
-        ):
-            repeated = {step for replay in segment.replays for step in replay.steps}
-            for step in segment.steps:
-                with internals.stop_recording() if step in repeated else contextlib.nullcontext():
-                    self.build(step)
+        is_eager, earlier = tf.executing_eagerly(), list[tf.Tensor]()
+        self.plan = plan_for(program, self.target, self.extent, self.in_bfloat16, is_eager)
+        for segment in self.plan.segments:
+            self._forward(segment, [] if is_eager else earlier)
             for replay in segment.replays:
                 self._recompute(replay)
+                earlier = _tensors(self.of(replay.results))
             for key in segment.rounded:
                 self._store(key)
             self.forget(key for step in segment.steps for key in program.last_uses[step])
         return self.of(program.outputs)
 
+    def inputs_of(self, step: Step) -> list[Value]:
+        """A loop reads its weights once, or each turn would hold a copy for the backward pass."""
+        inputs = super().inputs_of(step)
+        for place, dtype in only_reads(step).items():
+            if inputs[place].dtype == tf.resource:
+                inputs[place] = tf.raw_ops.ReadVariableOp(resource=inputs[place], dtype=dtype)
+        return inputs
+
     def body_walk(self, step: Step) -> Walk:
-        """A compiled function gets checkpoints of its own. A loop or a branch does not."""
+        """A compiled function and each turn of a loop get checkpoints. A branch does not."""
         if step.op.type in CALLS:
-            return RecomputingWalk(self.keep, self.in_bfloat16)
+            return RecomputingWalk(self.keep, self.in_bfloat16, "layer")
+        if step.is_loop:
+            return RecomputingWalk(self.keep, False, "turn")
         return super().body_walk(step)
+
+    def _forward(self, segment: Segment, earlier: Tensors) -> None:
+        """A parallel branch waits for the results of the one before it, or both would be held."""
+        repeated = {step for replay in segment.replays for step in replay.steps}
+        early = self.of(segment.early)
+        if early and earlier:
+            waiting = _with(early, after(_tensors(early), [], earlier)[0])
+            self.values |= zip(segment.early, waiting, strict=True)
+        for step in segment.steps:
+            with internals.stop_recording() if step in repeated else contextlib.nullcontext():
+                self.build(step)
+        self.values |= zip(segment.early, early, strict=True)
 
     def _store(self, key: Key) -> None:
         """Only the copy is rounded. The forward pass goes on from the value itself."""
@@ -64,18 +85,23 @@ class RecomputingWalk(Walk):
         """Gives the results a gradient that reads nothing but the inputs of the replayed steps."""
         results, sources = self.of(replay.results), self.of(replay.reads)
         copies = [self.stored.get(key, self.values[key]) for key in replay.reads]
-        outputs, inputs, keep = _tensors(results), _tensors(sources), self.keep
+        inputs, keep, latest = _tensors(sources), self.keep, self.latest
         # The rule holds no tensor, or an eager call would free none.
-        count, dtypes = len(outputs), [tensor.dtype for tensor in inputs]
-        outline = _with(copies, [None] * len(inputs))
+        dtypes, outline = [x.dtype for x in inputs], _with(copies, [None] * len(inputs))
         is_there = [*map(tf.is_tensor, tf.nest.flatten(results))]
+        is_watched = [internals.is_watched([x]) for x in inputs]
 
-        def rule(tensors: Tensors, incoming: Tensors) -> list[tf.Tensor | None]:
-            held = _with(outline, tensors[count + len(dtypes) :])
-            gradients = _backward(keep, replay, dtypes, held, is_there, incoming)
-            return [*[None] * count, *gradients, *[None] * len(dtypes)]
+        def rule(tensors: Tensors, incoming: Tensors) -> list[Any]:
+            graph = tf.compat.v1.get_default_graph()
+            first = [g for g in latest if g.graph is graph]  # so that parallel branches take turns
+            held = _with(outline, tensors[len(dtypes) :])
+            gradients = _backward(keep, replay, dtypes, held, is_there, incoming, first)
+            needed = filter(tf.is_symbolic_tensor, itertools.compress(gradients, is_watched))
+            # Only the largest: oneDNN merges a bias's gradient with the next replay's convolution.
+            latest[:] = sorted(needed, key=size_of)[-1:]
+            return [*gradients, *[None] * len(dtypes)]
 
-        marked = with_rule(lambda x: x[:count], rule, [*outputs, *inputs, *_tensors(copies)])
+        marked = with_cheaper_rule(_tensors(results), rule, [*inputs, *_tensors(copies)])
         self.values |= zip(replay.results, _with(results, marked), strict=True)
 
 
@@ -86,6 +112,7 @@ def _backward(
     held: list[Value],
     is_there: list[bool],
     incoming: Tensors,
+    first: Tensors,
 ) -> list[Any]:
     """A gradient or None for each tensor that is held. `dtypes` are theirs before any rounding.
 
@@ -96,7 +123,7 @@ def _backward(
     floats = [place for place, dtype in enumerate(dtypes) if dtype.is_floating]
     # Other integers may be shapes, which XLA must know while it compiles.
     late = [place for place, key in enumerate(keys) if place in floats or key in replay.seeds]
-    waiting, incoming = after([tensors[place] for place in late], incoming)
+    waiting, incoming = after([tensors[place] for place in late], incoming, first)
     for place, tensor in zip(late, waiting, strict=True):
         tensors[place] = tensor if tensor.dtype == dtypes[place] else widen(tensor)
     sources, walk = [tensors[place] for place in floats], Walk(keeping(keep))

@@ -60,7 +60,7 @@ class Walk:
         node = Node(op, self.target, functools.partial(self.body, step), self.settings)
         before = [effect for other in step.after for effect in self.effects.get(other, [])]
         with tf.control_dependencies(before), func_graphs.in_place_of(op):
-            build, inputs = functools.partial(self.build_op, node), self.of(step.inputs)
+            build, inputs = functools.partial(self.build_op, node), self.inputs_of(step)
             outputs = _in_a_graph(build, inputs) if _is_faster_in_a_graph(step) else build(*inputs)
             outputs = outputs if isinstance(outputs, list) else [outputs]
             self.values |= zip(step.outputs, outputs, strict=True)
@@ -71,6 +71,9 @@ class Walk:
                         plane.set_shape(None if old.dtype == tf.resource else old.shape)
             if step.gradient:
                 self._attach(step.gradient, step, node)
+
+    def inputs_of(self, step: Step) -> list[Value]:
+        return self.of(step.inputs)
 
     def body(self, step: Step, graph: Any, inputs: Sequence[Value]) -> list[Value]:
         """The outputs of a branch, of a loop's body or of a compiled function."""
@@ -103,7 +106,7 @@ class Walk:
 
 def _is_faster_in_a_graph(step: Step) -> bool:
     """An eager loop, unless a tape must see each turn, or a new graph would repeat its draws."""
-    if not (step.op.type.endswith("While") and tf.executing_eagerly()) or internals.is_recording():
+    if not (step.is_loop and tf.executing_eagerly()) or internals.is_recording():
         return False
     return not any(inner.is_random for body in step.bodies.values() for inner in body.all_steps())
 
@@ -146,7 +149,7 @@ def on_planes(node: Node, *inputs: Value) -> Any:
         return abs2(*inputs)
     if is_complex(node, inputs):
         return RULE_OF[op.type](node, *inputs) if op.type in RULE_OF else _refuse(node)
-    if op.type == "ReadVariableOp" and inputs[0].dtype == tf.bfloat16:  # see `read_at_once`
+    if op.type == "ReadVariableOp" and inputs[0].dtype != tf.resource:  # it was read ahead
         return captured_in_float32(inputs[0])
     if op.type in ("Sum", "Mean") and op.outputs[0].shape.rank == 0:  # such as a loss
         return node.copy(before_total(inputs[0]), *inputs[1:])

@@ -12,12 +12,14 @@ from ..._core import internals
 from ..._core.precision import narrow
 from ..._core.target import Target, holding
 from ...pair import Pair, holds_pair
+from ..passes.pruning import prune
 from ..rules.planes import Complex, read_at_once, written_out
 from ..rules.recompute import RecomputingWalk
 from ..rules.walk import Walk, keeping
 from ..tracing import func_graphs
 from ..tracing.program import read
 from ..tracing.trace import Trace
+from .notes import Notes
 
 Recompute = bool | Literal["bfloat16"]
 
@@ -43,9 +45,14 @@ class Porting:
     original: Any
     options: Options
     function: Callable[..., Any]
+    notes: Notes
 
 
-def ported_function(fn: Callable[..., Any], options: Options) -> Callable[..., Any]:
+def ported_function(
+    fn: Callable[..., Any], options: Options, notes: Notes | None = None
+) -> Callable[..., Any]:
+    own_notes = notes or Notes()
+
     def ported(*args: Any, **kwargs: Any) -> Any:
         enclosing = _enclosing.get() if is_inside_a_port() else None
         own = replace(options, keep=options.keep | (enclosing or frozenset()))
@@ -54,7 +61,7 @@ def ported_function(fn: Callable[..., Any], options: Options) -> Callable[..., A
         with holding(_enclosing, own.keep):
             trace = Trace(fn, args, kwargs)
         with tf.name_scope(internals.MARK):
-            outputs = _rebuilt(trace, own)
+            outputs = _rebuilt(trace, own, own_notes)
             # Inside another ported function the results stay complex64, for that one to rebuild.
             form = _form(trace, own) if enclosing is None else tf.complex
             outputs = [_result(value, form) for value in outputs]
@@ -62,7 +69,7 @@ def ported_function(fn: Callable[..., Any], options: Options) -> Callable[..., A
 
     internals.name_after(ported, fn)
     internals.exempt_from_autograph(ported)
-    vars(ported)["porting"] = Porting(fn, options, ported)
+    vars(ported)["porting"] = Porting(fn, options, ported, own_notes)
     return ported
 
 
@@ -75,20 +82,23 @@ def results_as_planes() -> contextlib.AbstractContextManager[None]:
     return holding(_as_planes, True)
 
 
-def _rebuilt(trace: Trace, options: Options) -> list[Any]:
+def _rebuilt(trace: Trace, options: Options, notes: Notes) -> list[Any]:
     for variable in trace.graph.variables:
         func_graphs.watch_variable(variable)
     program, closure = read(trace.graph, Target.current().xla)
+    notes.note_pruning(prune(program, options.keep))
     closure = read_at_once(closure, trace.graph.variables, program)
     # Forward mode holds nothing for later, and cannot follow an eager recomputation.
     is_idle = not internals.is_recording() or func_graphs.is_in_forward_mode()
     if options.recompute and not (tf.executing_eagerly() and is_idle):
         walk: Walk = RecomputingWalk(
-            options.keep, options.recompute == "bfloat16", options.is_whole
+            options.keep, options.recompute == "bfloat16", "whole" if options.is_whole else "layer"
         )
     else:
         walk = Walk(keeping(options.keep))
     outputs = walk(program, [*trace.arguments, *closure])
+    if isinstance(walk, RecomputingWalk):
+        notes.note_plan(walk.plan)
     if tf.executing_eagerly():
         for graph in trace.graph, *(body for step in program.all_steps() for body in step.bodies):
             func_graphs.forget_captures(graph)

@@ -3,10 +3,11 @@
 It uses private names of Keras and of TensorFlow's checkpoints.
 """
 
+import contextvars
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
@@ -15,9 +16,10 @@ from tensorflow.python.trackable.base import TrackableReference
 
 from ..._core.algebra import Complex
 from ..._core.convert import to_complex64
+from ..._core.target import holding
 from ...pair import Pair, is_named_pair
-from ..tracing.keras_state import mapped, pairs_restored
-from .function import Options, ported_function, results_as_planes
+from ..tracing.keras_state import mapped, mask_of, pairs_restored, set_mask
+from .function import Options, is_inside_a_port, ported_function, results_as_planes
 from .views import View, view_class, view_of
 
 # Of a ported layer's config in a .keras file. In format 1 every complex result is a Pair.
@@ -27,6 +29,16 @@ _NODES = ("_inbound_nodes", "_outbound_nodes")  # where a layer stands in Functi
 _STEP_FUNCTIONS = ("train_function", "test_function", "predict_function")
 
 _registered = keras.saving.register_keras_serializable("bcomplex32", "Ported")
+# The model whose call is put off until its loss is known, so that both are planned together.
+_waits_for_loss: contextvars.ContextVar[Any] = contextvars.ContextVar("waits", default=None)
+
+
+@dataclass
+class _Prediction:
+    """Stands for a model's outputs within Keras's own `train_step`, which only passes them on."""
+
+    inputs: Any
+    value: Any = None
 
 
 @_registered
@@ -83,11 +95,45 @@ class PortedModel(PortedLayer):
 
     __slots__ = ()
 
-    def compute_loss(self, *args: Any, **kwargs: Any) -> Any:
-        return self._ported("compute_loss")(*args, **kwargs)
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if _waits_for_loss.get() is self and not is_inside_a_port():
+            return _Prediction((args, kwargs))
+        return super().__call__(*args, **kwargs)
 
-    def compute_metrics(self, *args: Any, **kwargs: Any) -> Any:
-        return self._ported("compute_metrics")(*args, **kwargs)
+    def compute_loss(
+        self, x: Any = None, y: Any = None, y_pred: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        if not isinstance(y_pred, _Prediction):
+            return self._ported("compute_loss")(x, y, y_pred, *args, **kwargs)
+        loss_of = super().compute_loss  # type: ignore[misc]
+
+        def both(inputs: Any, x: Any, y: Any, *args: Any, **kwargs: Any) -> Any:
+            inputs, x, y = mapped(tf.is_symbolic_tensor, _without_gradient, (inputs, x, y))
+            outputs = self.porting.original(*inputs[0], **inputs[1])
+            shown = mapped(tf.is_symbolic_tensor, _without_gradient, outputs)
+            return loss_of(x, y, outputs, *args, **kwargs), shown
+
+        ported = ported_function(both, self.porting.options, self.porting.notes)
+        loss, y_pred.value = ported(*_uncast((y_pred.inputs, x, y, *args)), **kwargs)
+        return loss
+
+    def compute_metrics(self, x: Any, y: Any, y_pred: Any, *args: Any, **kwargs: Any) -> Any:
+        y_pred = y_pred.value if isinstance(y_pred, _Prediction) else y_pred
+        return self._ported("compute_metrics")(x, y, y_pred, *args, **kwargs)
+
+    def summary(
+        self,
+        line_length: Any = None,
+        positions: Any = None,
+        print_fn: Any = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        """Also says what the port did in its latest trace."""
+        super().summary(line_length, positions, print_fn, *args, **kwargs)  # type: ignore[misc]
+        if not self.porting.notes.is_traced and getattr(self, "inputs", None):
+            self.compute_output_spec(getattr(self, "_inputs_struct", self.inputs[0]))
+        (print_fn or print)("\n".join(f" bc.port: {line}" for line in self.porting.notes.lines))
 
     def train_step(self, data: Any) -> Any:
         return self._step("train_step", data)
@@ -106,7 +152,9 @@ class PortedModel(PortedLayer):
         is_own = getattr(type(self.porting.original), name) is not getattr(keras.Model, name)
         if is_own and tf.distribute.get_strategy().num_replicas_in_sync > 1:
             return getattr(super(), name)(data)
-        with results_as_planes():  # nobody asked to round what only the loss and metrics see
+        is_planned = name == "train_step" and not is_own and not self.porting.options.rounds
+        # Nobody asked to round what only the loss and the metrics see.
+        with results_as_planes(), holding(_waits_for_loss, self if is_planned else None):
             return (self._ported(name) if is_own else getattr(super(), name))(data)
 
     def _ported(self, name: str) -> Callable[..., Any]:
@@ -160,6 +208,13 @@ def _class_for(kind: Any) -> type:
     vars(call)["__signature__"] = inspect.signature(kind.call)
     ported.call = call
     return _registered(ported)
+
+
+def _without_gradient(output: tf.Tensor) -> tf.Tensor:
+    """For the data and for what the metrics get, so that the plan holds nothing for those."""
+    stopped = tf.stop_gradient(output)
+    set_mask(stopped, mask_of(output))
+    return stopped
 
 
 def _uncast(nest: Any) -> Any:

@@ -56,6 +56,7 @@ def answer_of(checks: Mapping[str, Check], status: Status, subject: dict[str, An
         _time_line(cost.get("step"), time),
         _memory_line(cost, memory),
         _complex_line(checks["audit_graphdef"], checks["audit_hlo"]),
+        *(f"The port says: {note}" for note in subject.get("notes", [])),
     ]
     for name in cost.get("recompute", {}):
         line, trial = _trial(name, checks, min_snr)

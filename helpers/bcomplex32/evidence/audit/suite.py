@@ -122,6 +122,9 @@ def audit(
     if is_automatic:
         names["port"] = f"bc.port({names['reference']})"
     subject = {**names, "min_snr": min_snr, "skip": skip, "keep": kept, "recompute": recompute}
+    if is_automatic:
+        planned = vars(trials.get("true", functions[0]))["notes"]
+        subject["notes"] = vars(functions[0])["notes"].pruning + planned.memory
     return Audit(subject, checks)
 
 
@@ -144,6 +147,7 @@ def _ported(reference: Callable[..., Any], keep: list[str], recompute: Any) -> C
             )
             raise RequestError(text) from None
 
+    vars(call)["notes"] = ported.porting.notes
     call.__signature__ = inspect.signature(getattr(reference, "call", reference))  # type: ignore[attr-defined]
     return call
 
