@@ -162,7 +162,8 @@ def _clone(clone: Original, model: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _array_function(_: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
     """Where NumPy takes a sequence of arrays, it asks a Pair's planes and never the Pair."""
-    args, kwargs = mapped(is_named_pair, Pair.numpy, (args, kwargs))
+    if holds_pair((args, kwargs)):
+        args, kwargs = mapped(is_named_pair, Pair.numpy, (args, kwargs))
     others = [kind for kind in types if kind.__array_function__ is not _array_function]
     for x in tf.nest.flatten((args, kwargs)) if set(others) - {np.ndarray} else []:
         if type(x) in others and type(x) is not np.ndarray:  # another library's, which has the say
