@@ -35,6 +35,11 @@ class Target:
         )
 
     @property
+    def op_by_op(self) -> bool:
+        """Whether each op runs on a kernel of TensorFlow's own."""
+        return not (self.xla or self.exported)
+
+    @property
     def xla_on_cpu(self) -> bool:
         return self.xla and self.is_cpu
 

@@ -81,6 +81,19 @@ def test_batches_of_tiny_matrices(mode):
     assert products.count("BatchMatMulV2") == {"graph": 1, "xla": 0}[mode]
 
 
+def test_a_slice_of_large_weights_meets_a_small_operand():
+    def mixed(z, weights):
+        large = tf.tile(weights[:, :, None], [1, 1, 30])[:, 2:7, 3:]
+        first = tf.einsum("...i,ijk->...jk", z[:2, :3], large)
+        return first + tf.einsum("ijk,bi->bjk", large, z[1:, 5:])
+
+    ported, originals = bc.port(mixed), [bc.to_complex64(z) for z in (X, bc.exp(X))]
+    found = run("graph", lambda *z: [ported(*z), *gradient(ported, *z)], *originals)
+    assert_close(found, [mixed(*originals), *gradient(mixed, *originals)], 120)
+    kinds = op_types("graph", ported, *originals)
+    assert (kinds.count("Einsum"), kinds.count("Slice")) == (4, 6)
+
+
 @pytest.mark.parametrize(
     "power",
     [

@@ -9,7 +9,6 @@ import tensorflow as tf
 
 from ..._core import internals
 from ..tracing.func_graphs import is_inexact
-from ..tracing.program import Step
 
 # A part of a tensor: for each axis the sorted positions, or None for all of them.
 Box = tuple[Any, ...]
@@ -72,13 +71,11 @@ def union(boxes: Iterable[Box | None], tensor: tf.Tensor) -> Box | None:
     )
 
 
-def moves_of(step: Step, place: int) -> list[Move] | None:
+def moves_of(op: tf.Operation, place: int) -> list[Move] | None:
     """An output is an elementwise op of its moves, or else they fill it. None for any other op."""
-    op, output = step.op, step.op.outputs[place]
+    output = op.outputs[place]
     ranks = [x.shape.rank for x in op.inputs]
-    if not is_inexact(output) or step.gradient:
-        return None
-    if not output.shape.rank or None in ranks:
+    if not is_inexact(output) or not output.shape.rank or None in ranks:
         return None
     axes = range(output.shape.rank)
     if op.type in ELEMENTWISE or op.type in SCALING:

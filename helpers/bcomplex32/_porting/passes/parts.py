@@ -51,7 +51,8 @@ class Parts:
     def moves(self, key: Key) -> list[Move]:
         """Empty unless the value's op only moves, joins, scales or adds."""
         if key not in self._moves and (step := self.makers.get(key)):
-            self._moves[key] = moves_of(step, step.outputs.index(key)) or []
+            found = None if step.gradient else moves_of(step.op, step.outputs.index(key))
+            self._moves[key] = found or []
         return self._moves.get(key, [])
 
     def _nonzero(self, step: Step, key: Key) -> Box | None:

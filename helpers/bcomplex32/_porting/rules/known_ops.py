@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..._core.algebra import where
+from ..passes.moves import moves_of
 from . import control_flow, linalg, running_products, text, transforms, zeros
 from . import elementary as fn
 from . import planes as pl
@@ -40,6 +41,17 @@ def _each_plane(node: Node, *inputs: Value) -> list[Value]:
         z if old.dtype.is_complex or old.dtype == tf.variant else z.any_plane
         for old, z in zip(node.op.outputs, map(Complex, *results), strict=True)
     ]
+
+
+def _strided_slice(node: Node, z: Complex, *bounds: tf.Tensor) -> Any:
+    """As a plain slice where it is one. Without XLA, that has a gradient eight times as fast."""
+    pays = node.target.op_by_op and not (tf.executing_eagerly() or any(map(zeros.vanishes, z)))
+    moves = pays and moves_of(node.op, 0)
+    if not moves or not all(x.size and (np.diff(x) == 1).all() for x in moves[0].changes.values()):
+        return _each_plane(node, z, *bounds)
+    picked = [moves[0].changes.get(axis) for axis in moves[0].axes]
+    starts, sizes = np.array([(0, -1) if x is None else (x[0], len(x)) for x in picked], np.int32).T
+    return z.map(lambda plane: tf.slice(plane, starts, sizes))
 
 
 def _are_plus_zeros(values: np.ndarray | None) -> bool:
@@ -180,11 +192,12 @@ RULES: dict[str, dict[str, Rule]] = {
         Mean MirrorPad MirrorPadGrad OneHot Pack Pad PadV2 ParallelDynamicStitch
         PlaceholderWithDefault Rank Reshape ReverseSequence ReverseV2 Roll ScatterNd SegmentMean
         SegmentSum Select SelectV2 Shape ShapeN Size Slice Snapshot SpaceToDepth Split SplitV
-        Squeeze StopGradient StridedSlice StridedSliceGrad Sum TensorScatterAdd TensorScatterSub
+        Squeeze StopGradient StridedSliceGrad Sum TensorScatterAdd TensorScatterSub
         TensorScatterUpdate TensorStridedSliceUpdate Tile Transpose Unpack UnsortedSegmentSum
         ZerosLike""",
         _each_plane,
-    ),
+    )
+    | {"StridedSlice": _strided_slice},
     "Sparse and ragged tensors": _named(
         """RaggedGather RaggedTensorToTensor SparseConcat SparseReduceSum SparseReorder
         SparseTensorDenseAdd SparseToDense""",

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import string
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,7 @@ from ..._core import algebra
 from ..._core.saved_products import ALL_BITS
 from ..._linear.real_products import in_bfloat16
 from ..._linear.subscripts import Labels, labels_in, of_matmul
+from ..passes.dataflow import size_of
 from .node import Node
 from .planes import Complex, is_zero
 from .zeros import skipping
@@ -61,7 +63,21 @@ def _wide_product(node: Node, a: Complex, b: Complex) -> Complex:
         halves = tf.split(node.copy(rows, columns)[0], 2, -2)
         (xx, xy), (yx, yy) = (tf.split(half, 2, -1) for half in halves)
         return Complex(xx - yy, xy + yx)
+    if node.op.type == "Einsum" and node.target.op_by_op and not any(map(is_zero, [*a, *b])):
+        sizes = [size_of(tensor) for tensor in node.op.inputs]
+        if max(sizes) > 4 * min(sizes):
+            return _with_stacked(node["equation"].decode(), [a, b], sizes.index(min(sizes)))
     return algebra.product(a, b, lambda p, q: node.copy(p, q)[0])
+
+
+def _with_stacked(equation: str, operands: list[Complex], small: int) -> Complex:
+    """Two products serve for four, so that the large operand is transposed half as often."""
+    *terms, result = equation.replace("->", ",").split(",")
+    label = min(set(string.ascii_letters) - set(equation))
+    equation = f"{label}{terms[small]},{terms[1 - small]}->{label}{result}"
+    stacked, large = tf.stack(operands[small]), operands[1 - small]
+    (xx, yx), (xy, yy) = (tf.unstack(tf.einsum(equation, stacked, plane), 2) for plane in large)
+    return Complex(xx - yy, xy + yx)
 
 
 def sparse_product(node: Node, at: tf.Tensor, a: Complex, shape: tf.Tensor, b: Complex) -> Complex:
