@@ -21,6 +21,7 @@ MODE_NAMES = {"graph": "graph mode", "xla": "XLA"}
 MIN_ROUNDS, MAX_ROUNDS = 3, 25
 _SHORT = 0.02  # seconds. A longer call does not care what the caches hold.
 _ALIKE = 1.1  # within this factor, a time or a size counts as unchanged
+_READINGS = 4  # of a peak
 _COMPARED = 2**22  # elements of each result
 
 Row = dict[str, Any]
@@ -123,10 +124,7 @@ def peak_bytes(call: Callable[[], Any], held: Sequence[Any]) -> int | None:
     """
     device = tf.nest.flatten(held)[0].backing_device
     with contextlib.suppress(ValueError):
-        tf.config.experimental.reset_memory_stats(device)
-        before = tf.config.experimental.get_memory_info(device)["current"]
-        call()
-        return bytes_of(held) + tf.config.experimental.get_memory_info(device)["peak"] - before
+        return bytes_of(held) + _allocated(call, device)
     try:
         ctypes.CDLL(None).malloc_trim(0)  # so that memory freed earlier is not reused unseen
         Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
@@ -135,6 +133,23 @@ def peak_bytes(call: Callable[[], Any], held: Sequence[Any]) -> int | None:
     before = _status_bytes("VmRSS")
     call()
     return bytes_of(held) + _status_bytes("VmHWM") - before
+
+
+def _allocated(call: Callable[[], Any], device: str) -> int:
+    """The allocator counts a free block whole if a tensor fills over half of it.
+
+    XLA asks for one large block, so its peak would be up to twice too high, by chance. On a CPU,
+    each further reading is therefore taken with the blocks of those before it out of the way.
+    """
+    peaks, ballast = [], []
+    for _ in range(_READINGS if "CPU" in device else 1):
+        tf.config.experimental.reset_memory_stats(device)
+        before = tf.config.experimental.get_memory_info(device)["current"]
+        call()
+        peaks.append(tf.config.experimental.get_memory_info(device)["peak"] - before)
+        with tf.device("CPU:0"):  # four fifths of the bytes, which take the same block
+            ballast.append(tf.raw_ops.Empty(shape=[peaks[-1] // 5], dtype=tf.float32))
+    return min(peaks)
 
 
 def _status_bytes(field: str) -> int:
