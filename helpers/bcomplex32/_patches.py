@@ -204,7 +204,7 @@ def _call_as_one_use(
         is_shared = handles and not is_gradient and not is_inside_a_port() and _uses_pairs(graph)
         if is_shared and any([*map(is_used_often, handles)]):
             # A port reads such variables before the call, where their gradients can be widened.
-            options = Options(frozenset(node.op for node in _nodes(graph)), rounds=False)
+            options = Options(frozenset(node.op for node in _nodes(graph)), results="complex64")
             ported = ported_function(lambda *x: call(function, [*x], captured_inputs), options)
             return ported(*tensor_inputs)
     return call(function, tensor_inputs, captured_inputs)

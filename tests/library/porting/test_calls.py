@@ -155,6 +155,18 @@ def test_an_eager_call_builds_no_function_and_compiles_a_compiled_one_once():
     assert context.context().list_function_names() <= known
 
 
+def test_an_eager_call_may_read_a_dataset():
+    items = iter(tf.data.Dataset.from_tensor_slices(ORIGINAL))
+    assert_close(bc.port(lambda z: z * next(items))(J), 1j * values(X)[0])
+
+
+def test_eager_forward_mode_through_a_tensor_array():
+    x = tf.range(3.0)
+    with tf.autodiff.ForwardAccumulator(x, tf.ones(3)) as accumulator:
+        result = bc.port(lambda x: tf.map_fn(tf.sin, x))(x)
+    assert_close(accumulator.jvp(result), np.cos(x), 120)
+
+
 def noisy(z, gain=1):
     return tf.math.real(z) * gain + tf.random.normal([3, 8]) * tf.random.uniform([], seed=7)
 

@@ -354,6 +354,29 @@ def test_an_embeddings_gradient_stays_sparse(wrap):
     assert_close(found, truth, 110)
 
 
+class Penalised(keras.Sequential):
+    def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+        return tf.reduce_mean(y_pred**2) + tf.reduce_mean(tf.gradients(y_pred, x)[0] ** 2)
+
+
+def test_a_step_leaves_other_ports_alone_and_its_loss_may_differentiate_the_model():
+    def trained(wrap):
+        def constraint(kernel):
+            spectrum = wrap(tf.signal.fft)(tf.cast(kernel, tf.complex64))
+            return kernel / tf.reduce_max(tf.abs(spectrum))
+
+        model = wrap(
+            made(lambda: Penalised([keras.layers.Dense(5, "tanh", kernel_constraint=constraint)]))
+        )
+        model.compile("sgd", jit_compile=False)
+        history = model.fit(
+            LABELS, LABELS, validation_data=(LABELS, LABELS), epochs=2, shuffle=False, verbose=0
+        )
+        return [np.array([*history.history.values()]), *model.get_weights()]
+
+    assert_close(trained(bc.port), trained(lambda x: x), 100)
+
+
 class Gain(tf.Module):
     def __init__(self, value):
         self.gain = tf.Variable(value)

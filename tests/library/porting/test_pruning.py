@@ -150,6 +150,40 @@ def test_what_would_not_gain_stays_a_transform(layer):
     assert "RFFT" in complex_ops(bc.port(layer, keep="fft"), FIELD)
 
 
+PICKED = np.arange(16) % 5 == 0
+DYNAMIC = {
+    "a gather at a mask": lambda x: tf.gather(
+        tf.signal.fft(tf.complex(x, x)), tf.where(PICKED)[:, 0], axis=-1
+    ),
+    "a broadcast batch": lambda x: tf.signal.rfft(x[: tf.shape(x)[0] - 1]) + tf.signal.rfft(x),
+    "a scatter at a mask": lambda x: tf.signal.ifft(
+        tf.scatter_nd(tf.where(PICKED), tf.cast(x[0, 0, 0, :4], tf.complex64), [16])
+    ),
+}
+
+
+@pytest.mark.parametrize("name", DYNAMIC)
+def test_lengths_that_tracing_does_not_know(name):
+    def layer(x):
+        z = DYNAMIC[name](x)
+        return [tf.abs(z[..., :2]), tf.cast(tf.shape(z), tf.float32)]
+
+    ported = tf.function(bc.port(layer), [tf.TensorSpec([None, *FIELD.shape[1:]])])
+    assert_close(ported(FIELD), layer(FIELD), 110)
+
+
+def test_a_stencil_after_a_transform_is_not_built_once_for_each_path():
+    def layer(x):
+        u = tf.signal.irfft(tf.signal.rfft(tf.tile(x, [1, 1, 1, 4])) * 2)
+        for _ in range(7):
+            u += 0.1 * (tf.roll(u, 1, -1) + tf.roll(u, -1, -1) - 2 * u)
+        return u[..., 20:24]
+
+    ported = in_mode("graph", bc.port(layer), FIELD)
+    assert len(ported.get_concrete_function().graph.get_operations()) < 1000
+    assert_close(ported(FIELD), layer(FIELD), 110)
+
+
 def test_zeros_that_a_tape_watches_are_not_skipped():
     zeros = tf.zeros([2, 3, 12, 2])
 

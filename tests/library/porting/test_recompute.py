@@ -286,3 +286,22 @@ def test_a_loop_that_assigns_a_variable_reads_it_on_each_turn():
         return run("graph", lambda x: [function(x), *gradient(function, x)], tf.ones(5))
 
     assert_close(result(bc.port(recompute=True)), result(lambda f: f), 110)
+
+
+@pytest.mark.parametrize("mode", ["eager", "graph"])
+def test_a_random_op_with_a_gradient_and_an_op_with_none(mode):
+    """The first kind includes cuDNN's recurrent layers, which have a seed for their dropout."""
+    weight, image = (
+        tf.Variable(0.5),
+        tf.constant(np.float32(np.arange(64).reshape(1, 8, 8, 1) / 64)),
+    )
+
+    def loss(x):
+        h = tf.sin(tf.sin(tf.image.resize(x, [8, 8], "area") * weight))
+        h = tf.nn.fractional_max_pool(h, 2.0, seed=1)[0]
+        return tf.reduce_sum(functools.reduce(lambda h, _: tf.sin(h * weight + 1), range(8), h))
+
+    def slope(function):
+        return gradient(lambda: function(image), variables=[weight])
+
+    assert_close(*run(mode, lambda: [slope(bc.port(loss, recompute=True)), slope(loss)]), 110)

@@ -144,7 +144,8 @@ def _slice(op: tf.Operation, _: int, starts: np.ndarray, sizes: np.ndarray) -> C
 
 
 def _gather(op: tf.Operation, _: int, indices: np.ndarray, axis: int) -> Changes:
-    if op.get_attr("batch_dims") or not np.isin(indices, _all(op.inputs[0], axis)).all():
+    is_plain = not op.get_attr("batch_dims") and op.outputs[0].shape[axis] is not None
+    if not (is_plain and np.isin(indices, _all(op.inputs[0], axis)).all()):
         raise _NotStatic
     return {int(axis) % op.inputs[0].shape.rank: indices}
 

@@ -4,8 +4,9 @@ Such a transform becomes a rectangular matrix product along each axis. The ops t
 modes, or padded them, are built again for just that part.
 """
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,6 +85,8 @@ class _Rewriter:
     def __init__(self, parts: Parts) -> None:
         self.parts, self.writer = parts, Writer()
         self.gone: set[Key] = set()  # the values that the program no longer computes whole
+        self._sizes = functools.cache(self._lengths_of)
+        self.built: dict[Hashable, tf.Tensor] = {}
         self.stored: dict[Key, tuple[tf.Tensor, Box, Order]] = {}  # the results of transforms
 
     def steps(self, step: Step, axes: list[Axis] | None) -> list[Step]:
@@ -134,8 +137,15 @@ class _Rewriter:
         self.stored[key] = result, (*outer, *(x.made for x in axes)), order
 
     def _part(self, key: Key, box: Box, order: Order | None = None) -> tf.Tensor:
-        """Builds a part of a value, from as little as it can."""
-        order, step = order or range(len(box)), self.parts.makers.get(key)
+        """Builds a part of a value once, though a stencil may ask for it along many paths."""
+        order = order or range(len(box))
+        name = key, key in self.gone, *(x if x is None else tuple(x) for x in box), *order
+        if name not in self.built:
+            self.built[name] = self._new_part(key, box, order)
+        return self.built[name]
+
+    def _new_part(self, key: Key, box: Box, order: Order) -> tf.Tensor:
+        step = self.parts.makers.get(key)
         if key in self.stored and key in self.gone:
             return _within(*self.stored[key], box, order)
         if not (step and self._is_rebuilt(key, step)):
@@ -187,7 +197,8 @@ class _Rewriter:
             x if at is None else np.searchsorted(at, x)
             for at, x in zip(cover, rows.T, strict=False)
         ]
-        indices = np.stack(columns, -1).astype(np.int32).reshape(step.op.inputs[is_onto].shape)
+        given = internals.static_value(step.op.inputs[is_onto])
+        indices = np.stack(columns, -1).astype(np.int32).reshape(given.shape)
         updates = self._given(step.inputs[1 + is_onto])
         if is_onto and self.parts.nonzero.get(step.inputs[0], ()) is not None:
             scatter = (
@@ -198,8 +209,8 @@ class _Rewriter:
         lengths = [shape[i] if at is None else len(at) for i, at in enumerate(cover[:count])]
         return tf.scatter_nd(indices, updates, lengths + sizes(updates)[indices.ndim - 1 :]), cover
 
-    def _sizes(self, key: Key) -> list[Any]:
-        """The whole value's lengths. No op here changes a dynamic one."""
+    def _lengths_of(self, key: Key) -> list[Any]:
+        """The whole value's lengths. No op here changes a dynamic one, except to broadcast it."""
         shape = self.parts.tensors[key].shape
         if shape.is_fully_defined():
             return shape.as_list()
@@ -209,13 +220,18 @@ class _Rewriter:
             tensor, _, order = self.stored[key]
             found = [sizes(tensor)[order.index(axis)] for axis in range(shape.rank)]
         else:
-            move = self.parts.moves(key)[0]
-            before = self._sizes(self.parts.makers[key].inputs[move.source])
-            found = [before[axis] for axis in move.axes]
+            found = [1] * shape.rank
+            for move in self.parts.moves(key):
+                before = self._sizes(self.parts.makers[key].inputs[move.source])
+                found = [_broadcast(n, before[i]) for n, i in zip(found, move.axes, strict=True)]
         return [own if n is None else n for n, own in zip(shape, found, strict=True)]
 
     def _given(self, key: Key) -> tf.Tensor:
         return self.writer.tensor(key, self.parts.tensors[key])
+
+
+def _broadcast(a: Any, b: Any) -> Any:
+    return (b if a == 1 else a) if isinstance(a, int) else tf.where(tf.equal(a, 1), b, a)
 
 
 def _within(tensor: tf.Tensor, own: Box, own_order: Order, box: Box, order: Order) -> tf.Tensor:

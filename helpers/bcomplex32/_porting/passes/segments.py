@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import tensorflow as tf
 
 from ..._core.target import Target
+from ..tracing.func_graphs import lacks_gradient
 from ..tracing.program import CALLS, Key, Program, Step
 from . import dataflow
 from .dataflow import FREE, size_of
@@ -200,12 +201,15 @@ class _Division:
         return dataflow.reached_by(step, self.reached)
 
     def _is_repeatable(self, step: Step) -> bool:
-        """The outputs of an eager branch or loop need not all have a gradient, as a replay's do."""
+        """A replay differentiates all its steps, by all that they read. That is too much for an op
+        with no gradient, and for an eager branch or loop, which may leave some values out.
+        """
         has_effect = step.op.op_def.is_stateful and step.op.type != "CheckNumerics"
         has_array = any(x.dtype == tf.variant for x in (*step.op.inputs, *step.op.outputs))
         is_call = step.op.type in CALLS or (self.is_eager and bool(step.bodies))
-        return not (has_effect or has_array or is_call or step in self.draws)
+        is_once = step in self.draws or lacks_gradient(step.op)
+        return not (has_effect or has_array or is_call or is_once)
 
     def _is_fixed(self, step: Step) -> bool:
         is_between = all(self.reached.keys() & keys for keys in (step.inputs, step.outputs))
-        return is_between and step not in self.draws and not self._is_repeatable(step)
+        return is_between and not self._is_repeatable(step)

@@ -61,7 +61,7 @@ class Walk:
         before = [effect for other in step.after for effect in self.effects.get(other, [])]
         with tf.control_dependencies(before), func_graphs.in_place_of(op):
             build, inputs = functools.partial(self.build_op, node), self.inputs_of(step)
-            outputs = _in_a_graph(build, inputs) if _is_faster_in_a_graph(step) else build(*inputs)
+            outputs = in_a_graph(build, inputs) if _is_faster_in_a_graph(step) else build(*inputs)
             outputs = outputs if isinstance(outputs, list) else [outputs]
             self.values |= zip(step.outputs, outputs, strict=True)
             if not tf.executing_eagerly():
@@ -111,7 +111,8 @@ def _is_faster_in_a_graph(step: Step) -> bool:
     return not any(inner.is_random for body in step.bodies.values() for inner in body.all_steps())
 
 
-def _in_a_graph(build: Rule, inputs: list[Value]) -> list[Value]:
+def in_a_graph(build: Rule, inputs: list[Value]) -> list[Value]:
+    """Runs `build` as a graph that serves this one call."""
     given = [*map(written_out, inputs)]
     function = tf.function(lambda *x: [*map(written_out, build(*x))], autograph=False)
     return function.get_concrete_function(*given)(*given)

@@ -187,10 +187,9 @@ def _attributes(op: tf.Operation) -> dict[str, Any]:
     if not hasattr(op, "bcomplex32_attributes"):
         kinds = {a.name: a.type for a in op.op_def.attr}
         op.bcomplex32_dtypes = [name for name, kind in kinds.items() if "type" in kind]
-        op.bcomplex32_attributes = {
-            name: tf.TensorShape(op.get_attr(name)) if kind == "shape" else op.get_attr(name)
-            for name, kind in kinds.items()
-        }
+        values = op.bcomplex32_attributes = {name: op.get_attr(name) for name in kinds}
+        for name in (name for name, kind in kinds.items() if "shape" in kind):
+            values[name] = tf.nest.map_structure(tf.TensorShape, values[name])
     return op.bcomplex32_attributes
 
 
@@ -241,3 +240,9 @@ def is_in_forward_mode() -> bool:
 
 def is_inexact(tensor: tf.Tensor) -> bool:
     return tensor.dtype.is_floating or tensor.dtype.is_complex
+
+
+def lacks_gradient(op: tf.Operation) -> bool:
+    """Whether TensorFlow raises an error when a gradient reaches the op."""
+    is_known = op.type in ops.gradient_registry._registry
+    return not is_known and bool(op.inputs) and any(map(is_inexact, op.outputs))

@@ -1,6 +1,5 @@
 """A ported function: each call traces the original, and builds it again from planes."""
 
-import contextlib
 import contextvars
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from ...pair import Pair, holds_pair
 from ..passes.pruning import prune
 from ..rules.planes import Complex, read_at_once, written_out
 from ..rules.recompute import RecomputingWalk
-from ..rules.walk import Walk, keeping
+from ..rules.walk import Walk, in_a_graph, keeping
 from ..tracing import func_graphs
 from ..tracing.program import read
 from ..tracing.trace import Trace
@@ -27,7 +26,13 @@ Recompute = bool | Literal["bfloat16"]
 _enclosing: contextvars.ContextVar[frozenset[str] | None] = contextvars.ContextVar(
     "enclosing", default=None
 )
-_as_planes = contextvars.ContextVar("as_planes", default=False)
+
+# What a `complex64` result can be made into, from its two planes.
+_FORMS: dict[str, Callable[[tf.Tensor, tf.Tensor], Any]] = {
+    "Pair": lambda x, y: Pair(narrow(x), narrow(y)),
+    "complex64": tf.complex,
+    "planes": Complex,  # for another port to take
+}
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class Options:
     keep: frozenset[str] = frozenset()  # op types
     recompute: Recompute = False
     is_whole: bool = False  # a Keras model, which is taken not to be one layer of many
-    rounds: bool | None = None  # whether complex results become Pairs. None: the arguments decide
+    results: str | None = None  # a key of `_FORMS`. Without one, the arguments decide
 
 
 @dataclass(frozen=True)
@@ -63,8 +68,10 @@ def ported_function(
         with tf.name_scope(internals.MARK):
             outputs = _rebuilt(trace, own, own_notes)
             # Inside another ported function the results stay complex64, for that one to rebuild.
-            form = _form(trace, own) if enclosing is None else tf.complex
-            outputs = [_result(value, form) for value in outputs]
+            form = own.results or ("Pair" if trace.asks_for_pairs else "complex64")
+            outputs = [
+                _result(value, form if enclosing is None else "complex64") for value in outputs
+            ]
         return trace.finish(outputs)
 
     internals.name_after(ported, fn)
@@ -75,11 +82,6 @@ def ported_function(
 
 def is_inside_a_port() -> bool:
     return _enclosing.get() is not None and not tf.executing_eagerly()
-
-
-def results_as_planes() -> contextlib.AbstractContextManager[None]:
-    """Has ports return a complex result as its float32 planes, for another port to take."""
-    return holding(_as_planes, True)
 
 
 def _rebuilt(trace: Trace, options: Options, notes: Notes) -> list[Any]:
@@ -96,7 +98,12 @@ def _rebuilt(trace: Trace, options: Options, notes: Notes) -> list[Any]:
         )
     else:
         walk = Walk(keeping(options.keep))
-    outputs = walk(program, [*trace.arguments, *closure])
+    inputs = [*trace.arguments, *closure]
+    dtypes = (x.dtype for step in program.all_steps() for x in step.op.outputs)
+    if tf.executing_eagerly() and func_graphs.is_in_forward_mode() and tf.variant in dtypes:
+        outputs = in_a_graph(lambda *x: walk(program, x), inputs)  # it cannot follow an eager list
+    else:
+        outputs = walk(program, inputs)
     if isinstance(walk, RecomputingWalk):
         notes.note_plan(walk.plan)
     if tf.executing_eagerly():
@@ -105,16 +112,8 @@ def _rebuilt(trace: Trace, options: Options, notes: Notes) -> list[Any]:
     return outputs
 
 
-def _form(trace: Trace, options: Options) -> Callable[[tf.Tensor, tf.Tensor], Any]:
-    """What makes a result of the two planes of a `complex64` value."""
-    if options.rounds is None and _as_planes.get():
-        return Complex
-    rounds = trace.asks_for_pairs if options.rounds is None else options.rounds
-    return (lambda x, y: Pair(narrow(x), narrow(y))) if rounds else tf.complex
-
-
-def _result(value: Any, form: Callable[[tf.Tensor, tf.Tensor], Any]) -> Any:
+def _result(value: Any, form: str) -> Any:
     if not isinstance(value, Complex):
         return value
     x, y = written_out(value)
-    return form(x, y) if x.dtype == tf.float32 else tf.complex(x, y)
+    return _FORMS[form if x.dtype == tf.float32 else "complex64"](x, y)

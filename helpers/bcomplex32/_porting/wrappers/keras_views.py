@@ -14,12 +14,12 @@ import keras
 import tensorflow as tf
 from tensorflow.python.trackable.base import TrackableReference
 
-from ..._core.algebra import Complex
+from ..._core import internals
 from ..._core.convert import to_complex64
 from ..._core.target import holding
 from ...pair import Pair, is_named_pair
 from ..tracing.keras_state import mapped, mask_of, pairs_restored, set_mask
-from .function import Options, is_inside_a_port, ported_function, results_as_planes
+from .function import Options, is_inside_a_port, ported_function
 from .views import View, view_class, view_of
 
 # Of a ported layer's config in a .keras file. In format 1 every complex result is a Pair.
@@ -35,9 +35,9 @@ _waits_for_loss: contextvars.ContextVar[Any] = contextvars.ContextVar("waits", d
 
 @dataclass
 class _Prediction:
-    """Stands for a model's outputs within Keras's own `train_step`, which only passes them on."""
+    """Stands for a model's outputs within Keras's own steps, which only pass them on."""
 
-    inputs: Any
+    keywords: dict[str, Any]  # of the call, whose one other argument is `x`
     value: Any = None
 
 
@@ -71,7 +71,7 @@ class PortedLayer(View):
         )
         original.pop("compile_config", None)  # Keras stores the port's own beside this
         return {
-            "format": 1 if options.rounds else FORMAT,
+            "format": 1 if options.results else FORMAT,
             "name": self.porting.original.name,
             "original": original,
             "keep": sorted(options.keep),
@@ -85,8 +85,8 @@ class PortedLayer(View):
         if config["format"] > FORMAT:
             raise ValueError(f"The ported layer has format {config['format']}: upgrade bcomplex32")
         original = keras.saving.deserialize_keras_object(config["original"], custom_objects)
-        rounds = True if config["format"] == 1 else None
-        options = Options(frozenset(config["keep"]), config["recompute"], rounds=rounds)
+        results = "Pair" if config["format"] == 1 else None
+        options = Options(frozenset(config["keep"]), config["recompute"], results=results)
         return ported_layer(original, options)
 
 
@@ -97,7 +97,7 @@ class PortedModel(PortedLayer):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if _waits_for_loss.get() is self and not is_inside_a_port():
-            return _Prediction((args, kwargs))
+            return _Prediction(kwargs)
         return super().__call__(*args, **kwargs)
 
     def compute_loss(
@@ -107,14 +107,17 @@ class PortedModel(PortedLayer):
             return self._ported("compute_loss")(x, y, y_pred, *args, **kwargs)
         loss_of = super().compute_loss  # type: ignore[misc]
 
-        def both(inputs: Any, x: Any, y: Any, *args: Any, **kwargs: Any) -> Any:
-            inputs, x, y = mapped(tf.is_symbolic_tensor, _without_gradient, (inputs, x, y))
-            outputs = self.porting.original(*inputs[0], **inputs[1])
+        def both(x: Any, y: Any, *args: Any, **kwargs: Any) -> Any:
+            x, y = mapped(tf.is_symbolic_tensor, _without_gradient, (x, y))
+            outputs = self.porting.original(x, **y_pred.keywords)
             shown = mapped(tf.is_symbolic_tensor, _without_gradient, outputs)
             return loss_of(x, y, outputs, *args, **kwargs), shown
 
-        ported = ported_function(both, self.porting.options, self.porting.notes)
-        loss, y_pred.value = ported(*_uncast((y_pred.inputs, x, y, *args)), **kwargs)
+        # Nobody asked to round what only the metrics see, and a test step needs no checkpoints.
+        options = replace(self.porting.options, results="planes")
+        options = options if internals.is_recording() else replace(options, recompute=False)
+        ported = ported_function(both, options, self.porting.notes)
+        loss, y_pred.value = ported(*_uncast((x, y, *args)), **kwargs)
         return loss
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, *args: Any, **kwargs: Any) -> Any:
@@ -143,22 +146,21 @@ class PortedModel(PortedLayer):
 
     def predict_step(self, data: Any) -> Any:
         """Returns `complex64`, which Keras can hand over as one array."""
-        outputs = self._step("predict_step", data)
-        outputs = mapped(lambda z: isinstance(z, Complex), lambda z: tf.complex(*z), outputs)
-        return mapped(is_named_pair, to_complex64, outputs)
+        return mapped(is_named_pair, to_complex64, self._ported("predict_step")(data))
 
     def _step(self, name: str, data: Any) -> Any:
         """An optimizer cannot join replicas from inside a trace, so there only calls are ported."""
-        is_own = getattr(type(self.porting.original), name) is not getattr(keras.Model, name)
-        if is_own and tf.distribute.get_strategy().num_replicas_in_sync > 1:
-            return getattr(super(), name)(data)
-        is_planned = name == "train_step" and not is_own and not self.porting.options.rounds
-        # Nobody asked to round what only the loss and the metrics see.
-        with results_as_planes(), holding(_waits_for_loss, self if is_planned else None):
-            return (self._ported(name) if is_own else getattr(super(), name))(data)
+        step = getattr(super(), name)
+        if getattr(type(self.porting.original), name) is getattr(keras.Model, name):
+            with holding(_waits_for_loss, None if self.porting.options.results else self):
+                return step(data)
+        is_alone = tf.distribute.get_strategy().num_replicas_in_sync == 1
+        return (self._ported(name) if is_alone else step)(data)
 
     def _ported(self, name: str) -> Callable[..., Any]:
-        method = ported_function(getattr(super(), name), Options(self.porting.options.keep))
+        own = self.porting.options
+        options = Options(own.keep, results=own.results or "complex64")
+        method = ported_function(getattr(super(), name), options)
         return lambda *args, **kwargs: method(*_uncast(args), **_uncast(kwargs))
 
     # A checkpoint finds an object's parts in lists that a port shares with its original. These
