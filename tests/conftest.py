@@ -1,3 +1,4 @@
+import collections
 import gc
 import json
 import os
@@ -35,6 +36,24 @@ def free_graphs():
     yield
     gc.collect()
     gc.freeze()
+
+
+# In these files, the default check runs one in four of a test's cases, and `--full` the others.
+SAMPLED = """accuracy arguments audit autodiff bfloat16_products checks control_flow derivatives
+edges fourier fusion gpu_compile gpu_tracing instrument integration keras long_sums many_uses
+nestings operators port recompute rules special_values state sums verdicts"""
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` deselects
+def pytest_collection_modifyitems(items):
+    seen = collections.Counter()
+    for item in items:
+        is_sampled = item.path.stem.removeprefix("test_") in SAMPLED.split()
+        if is_sampled and not item.get_closest_marker("full"):
+            turn, place = divmod(seen[item.path, item.originalname], 4)
+            seen[item.path, item.originalname] += 1
+            if place != turn % 4:  # shifted, so that it is not always the same mode
+                item.add_marker("full")
 
 
 def pytest_runtest_setup(item):

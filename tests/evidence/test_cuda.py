@@ -45,5 +45,6 @@ def test_tensorflow_loads_every_cuda_library():
 
 
 @pytest.mark.any_version
+@pytest.mark.full
 def test_cusolver_is_loaded_before_anything_lists_the_devices():
     assert printed_by(LOADS_FIRST).endswith("/nvidia/cusolver/lib/libcusolver.so.11 None\n")

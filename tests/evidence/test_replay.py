@@ -57,6 +57,7 @@ def test_every_program_replays(tmp_path):
     assert all(tasks[name]["compared"] >= 2**14 for name in TASKS)
 
 
+@pytest.mark.full
 def test_a_replay_is_checked_timed_and_shown(bundle, tmp_path, capsys):
     done = run_replay(bundle, "--out", tmp_path / "record.json")
     assert done.returncode == 0, done.stdout + done.stderr
@@ -74,6 +75,7 @@ def test_a_replay_is_checked_timed_and_shown(bundle, tmp_path, capsys):
     assert f"<td>{timing['speed_up']:.4g}</td>" in shown
 
 
+@pytest.mark.full
 def test_wrong_bits_a_complex_program_and_lost_rounding_each_fail(bundle, tmp_path):
     with np.load(bundle) as archive:
         arrays = dict(archive)
@@ -96,6 +98,7 @@ def test_wrong_bits_a_complex_program_and_lost_rounding_each_fail(bundle, tmp_pa
     assert [name for name, task in record["tasks"].items() if task["passed"]] == ["add"]
 
 
+@pytest.mark.full
 def test_what_cannot_be_replayed_says_why(bundle, tmp_path):
     (tmp_path / "cut.npz").write_bytes(bundle.read_bytes()[:1000])
     np.savez(tmp_path / "old.npz", manifest=json.dumps({"format_version": 1}))

@@ -147,6 +147,7 @@ def test_a_plain_graph_and_session():
 
 
 @pytest.mark.any_version
+@pytest.mark.full
 def test_numpy_behaviour_changes_no_bit():
     # In a process of its own, because the behaviour cannot be switched off again.
     code = """if True:

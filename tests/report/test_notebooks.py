@@ -130,6 +130,7 @@ def plain_papermill(folder, *parameters):
     return result.returncode, read(folder / "out.ipynb")
 
 
+@pytest.mark.full
 def test_plain_papermill_gives_clean_outputs(tmp_path):
     parameters = ["device cpu", f"tf_version {tensorflow_version()}", "shape 4,5", "seed 1"]
     status, notebook = plain_papermill(tmp_path, *parameters)

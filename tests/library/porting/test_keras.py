@@ -132,6 +132,7 @@ def test_a_model_trains_as_its_original(make, recompute, options, decibels):
     assert scan_graphdef(step.graph.as_graph_def()) == []
 
 
+@pytest.mark.full
 def test_two_replicas_train_as_the_original():
     def trained(wrap):
         # Collective ops would clash with those of another test's strategy in the same process.
@@ -212,6 +213,7 @@ def test_a_compiled_model_is_ported_ready_to_fit_and_summarise():
 
 
 @pytest.mark.any_version
+@pytest.mark.full
 def test_a_saved_port_reloads_in_a_new_process(tmp_path):
     model = keras.Sequential([keras.Input([8], dtype="complex64"), keras.layers.Reshape([2, 4])])
     bc.port(model, keep="fft", recompute="bfloat16").save(tmp_path / "model.keras")

@@ -151,6 +151,7 @@ STEPS = [
 
 @settings(max_examples=8, derandomize=True, deadline=None, database=None)
 @given(seed=st.integers(0, 2**32))
+@pytest.mark.full
 def test_random_programs(seed):
     def program(a, b):
         rng, values = np.random.default_rng(seed), [a, b]

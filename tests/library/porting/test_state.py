@@ -246,6 +246,7 @@ def test_a_function_that_the_user_compiled_stays_compiled():
 
 
 @pytest.mark.any_version
+@pytest.mark.full
 def test_a_saved_model_needs_no_bcomplex32(tmp_path):
     ported = bc.port(lambda z: tf.math.real(tf.sqrt(z)), recompute=True)
     z = bc.as_pair([4, 0.25])

@@ -103,6 +103,8 @@ def largest_batch(name: str, setting: str, cap: int) -> Row:
         peaks[count] = peak_bytes(functools.partial(step, batch), batch) or cap + 1
         count = count * cap // peaks[count]
     count, losses = max(n for n, peak in peaks.items() if peak <= cap), []
+    model = set_up(name, setting)  # the search has trained the other one for some steps
+    step = in_mode(model.train_step, "graph", [tuple(signature)])
     for _ in range(3 if count else 0):
         model.reset_metrics()
         losses.append(float(step(model.examples(count))["loss"]))
