@@ -127,7 +127,8 @@ def test_with_no_flag_the_answer_has_each_setting_and_the_line_to_write():
     exact, rounded = cost["recompute"].values()
     assert 35 < rounded["snr_db"] < 60 < exact["snr_db"]
     assert lines[0].startswith('Write: bc.port(deep, keep="fft", recompute=')
-    assert f"{rounded['bytes'] / cost['memory']['reference']['bytes']:.2f} times as" in lines[6]
+    share = rounded["bytes"] / cost["memory"]["reference"]["bytes"]
+    assert any(x.startswith(f'With recompute="bfloat16": {share:.2f} times as') for x in lines)
 
     chosen = audit(**options, recompute="bfloat16").require()
     assert chosen.details("cost")["memory"]["port"]["bytes"] == rounded["bytes"]

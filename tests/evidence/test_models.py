@@ -14,6 +14,8 @@ from bcomplex32.evidence.models import MODELS, build, porting
 from bcomplex32.report.site.kernel import find_notebooks
 
 OPTIONS = [("eager", {}), ("xla", {}), ("xla", {"keep": "fft", "recompute": True})]
+# The others have none, or only such as are pruned at their tiny size.
+KEEP_AN_FFT = ("speech_mask", "vocoder", "reconstruction", "equaliser")
 MULTIPLY = known_ops.RULE_OF["Mul"]
 
 
@@ -28,7 +30,7 @@ def test_outputs_and_gradients_reach_50_decibels(name, workload):
     for mode, options in OPTIONS:
         found = porting.measure_port(model, workload.device, mode, **options)
         assert all(snr >= 50 for snr in found["snr_db"].values()), (mode, found)
-        assert bool(found["complex_nodes"].get("ported")) == bool(options)
+        assert bool(found["complex_nodes"].get("ported")) == (bool(options) and name in KEEP_AN_FFT)
 
 
 @pytest.mark.parametrize("name", by_default(MODELS, "equaliser"))

@@ -116,8 +116,11 @@ def signs(z):
 
 
 def shuffled(shuffle):
-    """Whatever the order, the sum of squares is the same if the planes stay together."""
-    return lambda a, b: b * tf.reduce_sum(shuffle(tf.stop_gradient(signs(a))[0] + [1, 3j, 5]) ** 2)
+    """Whatever the order, the sum of squares is the same if the planes stay together.
+
+    TensorFlow has no gradient for a stateless shuffle, in any dtype.
+    """
+    return lambda a, b: b * tf.reduce_sum(tf.stop_gradient(shuffle(signs(a)[0] + [1, 3j, 5])) ** 2)
 
 
 UNARY = {
