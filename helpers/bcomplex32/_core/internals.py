@@ -137,7 +137,8 @@ def portable_stablehlo(function: Any, *arguments: Any) -> bytes:
     """A compiled function's program, as StableHLO of TensorFlow 2.20's version, which JAX reads."""
     from tensorflow.compiler.mlir.stablehlo import stablehlo  # only the replay's export needs it
 
-    code = function.experimental_get_compiler_ir(*arguments)(stage="stablehlo_serialized")
+    code = function.experimental_get_compiler_ir(*arguments)(stage="stablehlo")
+    code = code.replace("mhlo.copy", "stablehlo.convert")  # a loop's copy, which StableHLO lacks
     return stablehlo.serialize_portable_artifact_str(code, "1.12.1")
 
 
