@@ -167,7 +167,7 @@ def test_wrong_numbers_fail(port, checks, cause):
 def test_the_mark_and_the_share_of_the_inputs():
     data = {"x": X, "h": X * 1.001}
     result = audit(lambda x, h: x - h, lambda x, h: x - h, data, skip=EAGER)
-    assert "also fails on the rounded inputs" in result.checks["audit_outputs"].summary
+    assert "(caused by the inputs' rounding)" in result.checks["audit_outputs"].summary
     assert audit(times, times, data, min_snr=45, skip=EAGER).passed
     assert failed(audit(times, times, data, min_snr=60, skip=EAGER)) >= {"inputs", "outputs"}
 
@@ -225,7 +225,7 @@ def test_a_fallback_is_traced_to_its_line(port):
     assert seen >= {(where, d) for where in ("graphdef", "hlo") for d in directions}
     assert failed(result) == {"graphdef", "hlo"}
     assert f"{line}: complex" in str(result)
-    assert all("test_audit.py:" in source for source in result.lines())
+    assert all("test_audit.py:" in source for source in result.lines() if "no source" not in source)
     if port in (plain, nested):
         assert all(p["source"] for p in result.places() if p["where"] == "graphdef")
 
@@ -237,7 +237,7 @@ def test_a_mode_that_cannot_run_is_a_finding():
     result = audit(eager_only, data={"x": X})
     assert failed(result) == {"modes"}
     assert result.checks["audit_graphdef"].status == "inconclusive"
-    assert marked_line(eager_only) in result.checks["audit_modes"].details["modes"]["xla"]["error"]
+    assert result.checks["audit_modes"].summary.count(marked_line(eager_only)) == 3
     assert not failed(audit(eager_only, data={"x": X}, skip=EAGER))
 
 

@@ -187,7 +187,8 @@ def test_every_view_copes_with_odd_results(monkeypatch, port, reference, picture
     shown = []
     monkeypatch.setattr(plots, "display", lambda data, **_: shown.append(data))
     result = audit(port, reference, skip="graph,xla,saved_model")
-    for view in ["subject", "inputs", "errors", "places", "modes", "cost", "answer"]:
+    for view in ["places", "cost", "answer"]:
         getattr(audit_view, view)(result)
+    audit_view.arrays(result, "inputs", "outputs", "gradients")
     audit_view.plot_decibels(result)
     assert len(shown) == pictures

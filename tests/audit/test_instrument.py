@@ -194,7 +194,7 @@ def test_the_mistake_fails_and_the_right_port_passes(mistake, seeds):
         audit(right, reference, **options).require()
         result = audit(wrong, reference, **options)
         assert result.checks[f"audit_{fails}"].status == "failed", (seed, result)
-        assert "their rounding is the cause" not in str(result)
+        assert "(caused by the inputs' rounding)" not in str(result)
 
 
 def test_what_is_below_the_audits_sight_needs_a_higher_mark():

@@ -112,9 +112,9 @@ def test_infinities_and_nans_must_be_the_same_on_both_sides(ours, true):
 @pytest.mark.parametrize(
     ("port", "gap", "cause"),
     [
-        (lambda x, h: h - x, 0.05, "the port's arithmetic is the cause"),
-        (lambda x, h: x - h, 0.05, "their rounding is the cause"),
-        (lambda x, h: (x - h) * 1.03, 0.005, "the main cause, and the port's arithmetic a second"),
+        (lambda x, h: h - x, 0.05, "(caused by the port's arithmetic"),
+        (lambda x, h: x - h, 0.05, "(caused by the inputs' rounding)"),
+        (lambda x, h: (x - h) * 1.03, 0.005, "rounding, and less by the port's arithmetic)"),
     ],
 )
 def test_the_explanation_blames_the_larger_error(port, gap, cause):
@@ -194,7 +194,7 @@ def test_an_output_across_a_jump_fails_on_data_but_not_by_the_luck_of_a_seed(ref
 def test_a_smooth_function_that_magnifies_rounding_is_not_taken_for_a_jump():
     result = audit(None, lambda x: tf.exp(50j * tf.cast(tf.abs(x), tf.complex64)), skip=EAGER)
     assert all(
-        "their rounding is the cause" in summary(result, k) for k in ("outputs", "gradients")
+        "caused by the inputs' rounding)" in summary(result, k) for k in ("outputs", "gradients")
     )
 
 

@@ -12,15 +12,14 @@ import tensorflow as tf
 from numpy._core._multiarray_umath import __cpu_features__
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.compiler.xla.service.hlo_pb2 import HloProto
-from tensorflow.core.framework.graph_debug_info_pb2 import GraphDebugInfo as GraphDebugInfo
+from tensorflow.core.framework.graph_debug_info_pb2 import GraphDebugInfo
 from tensorflow.core.framework.types_pb2 import DataType as DataType
-from tensorflow.core.protobuf.saved_model_pb2 import SavedModel as SavedModel
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context, record
 from tensorflow.python.framework import kernels, op_def_registry, ops, tensor_util
 from tensorflow.python.ops import control_flow_v2_func_graphs
 from tensorflow.python.ops.parallel_for import pfor
-from tensorflow.python.saved_model import nested_structure_coder, save_context
+from tensorflow.python.saved_model import loader_impl, nested_structure_coder, save_context
 from tensorflow.python.trackable import data_structures
 
 # What tapes and forward accumulators see.
@@ -40,6 +39,9 @@ MARK = "bcomplex32"
 
 # The kernels of a type of op, for every kind of device.
 registered_kernels = kernels.get_registered_kernels_for_op
+
+# A SavedModel's protocol buffer and its debug information, with nothing loaded or run.
+read_saved_model = loader_impl.parse_saved_model_with_debug_info
 
 # An identity on a list of tensors that XLA does not look through. It runs only when compiled.
 optimization_barrier = gen_xla_ops.xla_optimization_barrier

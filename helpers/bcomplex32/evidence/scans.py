@@ -56,6 +56,12 @@ def strip_hlo_metadata(hlo: str) -> str:
     return _METADATA.sub("", _SOURCE_TABLES.sub("", hlo)).strip()
 
 
+def hlo_stages(compiled: Any, *arguments: Any) -> dict[str, str]:
+    """A compiled function's HLO, before and after optimisation."""
+    compiler_ir = compiled.experimental_get_compiler_ir(*arguments)
+    return {stage: strip_hlo_metadata(compiler_ir(stage=stage)) for stage in HLO_STAGES}
+
+
 def count_hlo_types(hlo: str) -> dict[str, int]:
     """How often each of `HLO_TYPES` occurs as a type. Names and quoted text do not count."""
     tokens = _TYPE_TOKEN.findall(re.sub(_QUOTED, "", hlo))

@@ -2,7 +2,6 @@
 
 import json
 import linecache
-import math
 import os
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from ..evidence.audit import Audit, audit
-from ..evidence.audit.comparisons import MODES
-from ..evidence.audit.fallbacks import NO_SOURCE
+from ..evidence.audit.comparisons import CAUSES
 from ..evidence.audit.user_code import EXAMPLES
 from ..evidence.benchmark.measuring import MODE_NAMES, milliseconds
 from ..evidence.numerics.distance import CLEAN_DB, COUNTS, snr_of
@@ -44,107 +42,47 @@ def answer(result: Audit) -> None:
         show.lead(found.verdict, found.lines, "passed" if found.is_gain else neutral)
 
 
-def subject(result: Audit) -> None:
-    """What was audited."""
-    facts = dict(result.subject, min_snr=f"{result.subject['min_snr']:g} dB")
-    if "audit_graphdef" in result.checks and "audit_cost" not in result.checks:
-        facts["signatures"] = list(result.details("graphdef")["signatures"])
-    show.facts(facts, ("Parameter", "Value"))
-
-
-def inputs(result: Audit) -> None:
-    """How each complex array survives."""
-    if arrays := result.arrays("inputs"):
-        rows = [
-            [name, f"{a['dtype']} {tuple(a['shape'])}", _snr(a), _ulps(a), *_counts(a)[1:]]
-            for name, a in arrays.items()
+def arrays(result: Audit, *kinds: str) -> None:
+    """The errors of the `inputs`, `outputs` or `gradients`, one array a row, and the findings."""
+    found = result.arrays(*kinds)
+    causes = [key for key in CAUSES if any(key in array for array in found.values())]
+    header = ["Array", "dB", *(key.replace("_", " ").capitalize() for key in causes)]
+    rows = [
+        [
+            name,
+            *map(_snr, [array, *map(array.get, causes)]),
+            float(f"{float(array['worst_ulps']):.2g}"),  # more digits would vary with the CPU
+            f"{array['within_own_ulp']:.0%}",
+            [f"{array[key]:,} {words}" for key, words in COUNTS.items() if array[key]],
         ]
-        show.table(
-            ["Array", "Read as", "dB", "Worst ulps", "Overflows", "Flushed", "Not finite"], rows
-        )
-        before, after = (sum(a[key] for a in arrays.values()) for key in ("bytes", "pair_bytes"))
-        print(f"{before:,} bytes as read, and {after:,} as pairs.")
-    else:
-        summaries(result, "inputs")
-    if others := result.details("inputs").get("passed_through"):
-        print("Not rounded:", ", ".join(f"{name} ({dtype})" for name, dtype in others.items()))
-
-
-def errors(result: Audit) -> None:
-    """The error of each output and gradient, split by cause, and the values that went wrong."""
-    if arrays := result.arrays("outputs", "gradients"):
-        rows: list[list[Any]] = [
-            [name, *map(_snr, [a, a.get("inputs_alone"), a.get("arithmetic_alone")])]
-            for name, a in arrays.items()
-        ]
-        show.table(["Array", "Port (dB)", "Input rounding alone", "Arithmetic alone"], rows)
-        if across := [name for name, a in arrays.items() if "jumps" in a]:
-            print("Judged on the arithmetic alone, because of a jump:", ", ".join(across))
-        rows = [
-            [name, _ulps(a), f"{a['within_own_ulp']:.0%}", *_counts(a), a["misplaced"]]
-            for name, a in arrays.items()
-        ]
-        header = ["Array", "Worst ulps", "Within own ulp", "New NaNs", "Overflows", "Flushed"]
-        show.table([*header, "Left out", "Misplaced"], rows)
-    for kind in ("outputs", "gradients"):
-        if not result.arrays(kind):
-            summaries(result, kind)
-        if text := result.details(kind).get("traceback"):
-            print(text)
+        for name, array in found.items()
+    ]
+    if rows:
+        show.table([*header, "Worst ulps", "Within own ulp", "Special values"], rows)
+    summaries(result, *kinds)
 
 
 def places(result: Audit) -> None:
-    """The lines that make something complex, then every node."""
-    is_saved = "signatures" in result.details("graphdef")  # its files may have changed since
+    """The lines that make something complex."""
+    is_saved = "audit_cost" not in result.checks  # its files may have changed since
     if lines := result.lines():
         rows = [[at, "not read" if is_saved else _code(at), what] for at, what in lines.items()]
         show.table(["Line", "Code", "Makes"], rows)
-    if found := result.places():
-        texts = (
-            f"{p['source'] or NO_SOURCE}  {p['where']}, {p['direction']}  {p['op']} "
-            f"{' '.join(p['dtypes'])}  {p['node']} {p['function']}"
-            for p in found
-        )
-        show.dump("Every complex node", "\n".join(texts))
-    if "nodes" in (graph := result.details("graphdef")):
-        print(f"GraphDef: {graph['nodes']:,} nodes.")
-    for stage, tokens in result.details("hlo").get("tokens", {}).items():
-        print(f"{stage}:", ", ".join(f"{count:,} {name}" for name, count in tokens.items()))
-
-
-def modes(result: Audit) -> None:
-    """Each mode against eager mode."""
-    rows = [
-        [
-            MODES[mode],
-            "agrees" if m["status"] == "passed" else m["status"],
-            f"{m['differing']:,} of {m['components']:,}" if "differing" in m else m.get("error"),
-            _snr(m) if "snr_db" in m else "not run",
-        ]
-        for mode, m in result.details("modes").get("modes", {}).items()
-    ]
-    if rows:
-        show.table(["Mode", "Against eager", "Components with other bits", "Worst dB"], rows)
 
 
 def cost(result: Audit) -> None:
-    """The time and the memory of a training step, and its bytes in and out."""
+    """The time and the memory of a training step."""
     found = result.details("cost")
-    rows: list[list[Any]] = []
-    if step := found.get("step"):
-        ours, theirs = step["port"], step["reference"]
-        ratio = ours["median"] / theirs["median"]
-        rows.append(["Time of a step (ms)", _time(ours), _time(theirs), f"{ratio:.2f}"])
-    totals = {who: sum(size.values()) for who, size in found.get("bytes", {}).items()}
-    sizes = {"inputs and outputs": totals}
-    if memory := found.get("memory"):
-        sizes[memory["measure"]] = {who: memory[who]["bytes"] for who in ("port", "reference")}
-    for what, size in reversed(sizes.items()):
-        if theirs := size.get("reference"):
-            rows.append([f"Bytes of {what}", size["port"], theirs, f"{size['port'] / theirs:.2f}"])
-    if rows:
-        show.table(["Measure", "Port", "Reference", "Port ÷ reference"], rows)
-    print(f"Processor: {found['processor']}." if step else "Training step: not run.")
+    if "step" not in found:
+        print("Training step: not run.")
+        return
+    rows = []
+    for who in "port", "reference":
+        run, size = found["step"][who], found["memory"].get(who, {}).get("bytes", "not run")
+        median, low, high = (milliseconds(run[key]) for key in ("median", "low", "high"))
+        rows.append([who, MODE_NAMES[run["mode"]], f"{median} ({low} to {high})", size])
+    show.table(["Step of the", "Fastest in", "Time (ms)", "Memory (bytes)"], rows)
+    print(f"Processor: {found['processor']}.")
 
 
 def summaries(result: Audit, *kinds: str) -> None:
@@ -155,11 +93,8 @@ def summaries(result: Audit, *kinds: str) -> None:
         status = "" if not check or check.status == "passed" else f"{check.status}. "
         label = _KINDS.get(kind, kind.capitalize())
         print(f"{label}: {status}{check.summary if check else absent}")
-
-
-def _time(run: dict[str, Any]) -> str:
-    median, low, high = (milliseconds(run[key]) for key in ("median", "low", "high"))
-    return f"{median} ({low} to {high}), {MODE_NAMES[run['mode']]}"
+        if traceback := result.details(kind).get("traceback"):
+            print(traceback)
 
 
 def _snr(found: dict[str, Any] | None) -> str:
@@ -168,18 +103,10 @@ def _snr(found: dict[str, Any] | None) -> str:
     return f"over {CLEAN_DB}" if snr_of(found) > CLEAN_DB else f"{snr_of(found):.1f}"
 
 
-def _ulps(found: dict[str, Any]) -> str:
-    worst = float(found["worst_ulps"])
-    return f"{worst:.{1 if worst < 100 else 0}f}" if worst < 1000 else f"{worst:.1e}"
-
-
-def _counts(found: dict[str, Any]) -> list[int]:
-    return [found[name] for name in COUNTS]
-
-
 def _code(source: str) -> str:
     file, _, number = source.rpartition(":")
-    lines = (linecache.getline(path, int(number)) for path in (file, str(EXAMPLES / file)))
+    paths = [file, str(EXAMPLES / file)] if number.isdecimal() else []
+    lines = (linecache.getline(path, int(number)) for path in paths)
     return next(filter(None, lines), "").strip()
 
 
@@ -187,34 +114,23 @@ def plot_decibels(result: Audit) -> None:
     """Each array's signal-to-noise against the mark: the outputs', or else the inputs'."""
     mark = result.subject["min_snr"]
     every = result.arrays("outputs", "gradients") or result.arrays("inputs")
-    telling = [item for item in every.items() if item[1]["snr_db"] is not None]
-    arrays = dict(sorted(telling, key=lambda item: snr_of(item[1]))[:_MAX_PLOTTED])
-    if not arrays:
+    telling = [name for name in every if every[name]["snr_db"] is not None]
+    names = sorted(telling, key=lambda name: snr_of(every[name]))[:_MAX_PLOTTED]
+    if not names:
         print("No number was compared, so there is nothing to plot.")
         return
-    series = {"as pairs": ([*arrays.values()], plots.BLUE)}
-    if any(alone := [found.get("inputs_alone") for found in arrays.values()]):
-        series["input rounding alone"] = (alone, plots.ORANGE)
-    ratios = np.array([[snr_of(x) if x else 0 for x in each] for each, _ in series.values()])
-    finite = [*np.minimum(ratios[np.isfinite(ratios)], CLEAN_DB), mark]
-    low, high = min(0, min(finite)), max(finite) + 10
-    figure, axes = plt.subplots(figsize=(6.4, 1.7 + 0.55 * len(arrays)))
-    height = 0.8 / len(series)
-    for number, (label, (each, colour)) in enumerate(series.items()):
-        places = np.arange(len(arrays)) + (number + 0.5) * height - 0.4
-        lengths = np.clip(ratios[number], low, high)
-        bars = axes.barh(places, lengths, height, color=colour, label=label)
-        axes.bar_label(bars, [_snr(found) for found in each], padding=3, size=9)
+    texts = [_snr(every[name]) for name in names]
+    lengths = np.clip([snr_of(every[name]) for name in names], 0, CLEAN_DB)
+    labels = [name if len(name) <= 28 else f"{name[:12]}…{name[-15:]}" for name in names]
+    figure, axes = plt.subplots(figsize=(6.4, 1.7 + 0.4 * len(names)))
+    axes.bar_label(axes.barh(range(len(names)), lengths, 0.6), texts, padding=3)
     axes.axvline(mark, color="black", linestyle="--", linewidth=1, label="required")
-    labels = [name if len(name) <= 28 else f"{name[:12]}…{name[-15:]}" for name in arrays]
-    axes.set_yticks(range(len(arrays)), labels, parse_math=False)
-    axes.set(xlabel="signal-to-noise (dB, more is better)", xlim=(low, high + 0.12 * (high - low)))
+    axes.set_yticks(range(len(names)), labels, parse_math=False)
+    axes.set(xlabel="signal-to-noise (dB, more is better)", xmargin=0.18)
     axes.invert_yaxis()
-    figure.legend(loc="outside lower center", ncols=3)
-    worst = next(iter(arrays.values()))
-    finding = f"The worst array has {_snr(worst)} dB, and {mark:g} are required"
-    if "jumps" in worst:
-        finding = f"Rounding the inputs across a jump leaves {_snr(worst)} dB"
-    alt = ", ".join(f"{name} {_snr(found)}" for name, found in arrays.items())
-    finding = "Every array is exact" if snr_of(worst) == math.inf else finding
+    figure.legend(loc="outside lower center")
+    finding = f"The worst array has {texts[0]} dB, and {mark:g} are required"
+    if "jumps" in every[names[0]]:
+        finding = f"Rounding the inputs across a jump leaves {texts[0]} dB"
+    alt = ", ".join(f"{name} {text}" for name, text in zip(names, texts, strict=True))
     plots.finish(figure, finding, f"Bars of signal-to-noise in dB: {alt}.")

@@ -10,8 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..numerics.distance import distance, faults_of, snr_db, snr_of, worst_element
-from .preparation import elements_of
-from .side import Results, Side, Values, on_host
+from .preparation import elements_of, on_rounded
+from .side import Arrays, Results, Side, Values
 
 # The size of an array this small is a matter of luck: its terms may cancel for one seed.
 SMALL_ARRAY = 64
@@ -29,23 +29,15 @@ _SMOOTH_DB = 6
 
 Found = dict[str, Any]  # an array's `distance`, and what this module adds to it
 Figures = dict[str, Found]
-Arrays = dict[str, list[np.ndarray]]
-
-
-def labelled(results: Results) -> Arrays:
-    """Outputs and gradients on the host, under the names that the findings use."""
-    gradients = {f"gradient of {name}": parts for name, parts in results.gradients.items()}
-    return {label: on_host(parts) for label, parts in (results.outputs | gradients).items()}
 
 
 class Runs:
     """The results of the port, of the reference, and of the reference on the rounded inputs."""
 
-    def __init__(
-        self, ours: Results, true: Results, between: Results, reference: Side, rounded: Side
-    ) -> None:
-        self.ours, self.true, self.on_rounded = map(labelled, (ours, true, between))
-        self.outputs, self.reference, self.rounded = set(true.outputs), reference, rounded
+    def __init__(self, port: Side, reference: Side) -> None:
+        self.reference, self.rounded = reference, on_rounded(reference, port)
+        self.ours, self.true = port.eager.arrays(), reference.eager.arrays()
+        self.on_rounded = _moved(self.rounded, self.rounded.arguments)
 
     @functools.cached_property
     def nudged(self) -> Arrays:
@@ -54,9 +46,8 @@ class Runs:
         def moved(start: tf.Tensor, end: tf.Tensor) -> tf.Tensor:
             return start + (end - start) * _SMALL_STEP if start.dtype.is_complex else start
 
-        return self._on(
-            tf.nest.map_structure(moved, self.reference.arguments, self.rounded.arguments)
-        )
+        ends = self.reference.arguments, self.rounded.arguments
+        return _moved(self.reference, tf.nest.map_structure(moved, *ends))
 
     @functools.cached_property
     def jittered(self) -> Arrays:
@@ -71,13 +62,14 @@ class Runs:
             noise = rng.standard_normal(tensor.shape.as_list(), np.float32)
             return tensor * tf.cast(1 + 2.0**-9 * noise, tensor.dtype)
 
-        return self._on(tf.nest.map_structure(moved, self.rounded.arguments))
+        return _moved(self.rounded, tf.nest.map_structure(moved, self.rounded.arguments))
 
-    def _on(self, arguments: Values) -> Arrays:
-        try:
-            return labelled(replace(self.reference, arguments=arguments).run("eager"))
-        except (tf.errors.InvalidArgumentError, ValueError):
-            return {}  # an output changed its shape, and no longer fits its weights
+
+def _moved(side: Side, arguments: Values) -> Arrays:
+    try:
+        return replace(side, arguments=arguments).eager.arrays()
+    except (tf.errors.InvalidArgumentError, ValueError):
+        return {}  # an output changed its shape, and no longer fits its weights
 
 
 def measure(runs: Runs, redraw: Callable[[int], Runs], min_snr: float, is_seeded: bool) -> Figures:
@@ -101,7 +93,7 @@ def judged(found: Found) -> Found:
 
 def is_repeatable(side: Side, min_snr: float) -> bool:
     """Whether two calls on equal inputs give outputs that would pass for each other."""
-    first, second = (labelled(Results(side.forward(side.arguments), {})) for _ in range(2))
+    first, second = (Results(side.forward(side.arguments), {}).arrays() for _ in range(2))
     return all(
         _is_alike(second, first, name) and not faults_of("", distance(second[name], parts), min_snr)
         for name, parts in first.items()
@@ -122,36 +114,27 @@ def _one_draw(runs: Runs, min_snr: float, is_seeded: bool) -> Figures:
         found["arithmetic_alone"] = distance(runs.ours[label], between, with_ulps=False)
         # The gradient of ReLU is as right on one side of its jump as on the other. An output that
         # jumps on the user's data has really changed, but on seeded noise that is luck.
-        may_jump = is_seeded or label not in runs.outputs
-        if (
-            may_jump
-            and _only_rounding_fails(found, min_snr)
-            and _jumps(label, found, runs, min_snr)
-        ):
+        may_jump = is_seeded or label not in runs.reference.eager.outputs
+        if may_jump and _jumps(label, found, runs, min_snr):
             found["jumps"] = True
     return figures
 
 
-def _only_rounding_fails(found: Found, min_snr: float) -> bool:
-    def fails(part: Found) -> bool:
-        return bool(faults_of("", part, min_snr))
-
-    return fails(found) and fails(found["inputs_alone"]) and not fails(found["arithmetic_alone"])
-
-
 def _jumps(label: str, found: Found, runs: Runs, min_snr: float) -> bool:
-    """Whether the rounding of the inputs crosses a jump of the reference.
+    """Whether an array fails only because the inputs' rounding crosses a jump of the reference.
 
     A small step tells what the whole rounding would cost if the reference were smooth. A jump makes
     that far less than the real cost, or far more if the small step crosses one too.
     """
-    if not _is_alike(runs.nudged, runs.true, label):
+    parts = found, found["inputs_alone"], found["arithmetic_alone"]
+    whole, inputs, arithmetic = (faults_of("", part, min_snr) for part in parts)
+    if not (whole and inputs) or arithmetic or not _is_alike(runs.nudged, runs.true, label):
         return False
     near = distance(runs.nudged[label], runs.true[label], with_ulps=False)
     smooth = snr_of(near) + 20 * math.log10(_SMALL_STEP)
     real = min(snr_of(found["inputs_alone"]), min_snr)
     is_less, is_more = smooth >= max(min_snr, real + _SMOOTH_DB), smooth < real - _SMOOTH_DB
-    return is_less or (is_more and label not in runs.outputs)
+    return is_less or (is_more and label not in runs.reference.eager.outputs)
 
 
 def _may_be_luck(found: Found, min_snr: float, is_cheap: bool) -> bool:
@@ -187,12 +170,15 @@ def _wrong_element(label: str, found: Found, runs: Runs, min_snr: float) -> Foun
     """
     if "arithmetic_alone" not in found or "differing" in found or snr_of(judged(found)) < min_snr:
         return None
-    truth = runs.on_rounded[label]
-    error, index = worst_element(runs.ours[label], truth)
+    truth, energy = runs.on_rounded[label], found["arithmetic_alone"]["energy"]
+    if not energy:
+        return None
+    root_mean_square = math.sqrt(energy / truth[0].size)
+    error, index = worst_element(runs.ours[label], truth, root_mean_square)
     allowed = 10 ** ((ELEMENT_ALLOWANCE - min_snr) / 20)
     if error <= allowed or not _is_alike(runs.jittered, runs.on_rounded, label):
         return None
-    sensitivity, _ = worst_element(runs.jittered[label], truth)
+    sensitivity, _ = worst_element(runs.jittered[label], truth, root_mean_square)
     return {"index": index, "error": error} if error > SENSITIVITY_FACTOR * sensitivity else None
 
 

@@ -6,12 +6,18 @@ from typing import Any, NamedTuple
 
 from ..benchmark.measuring import MODE_NAMES, change, milliseconds
 from ..numerics.distance import CLEAN_DB, snr_of
-from ..records import Check, Status
+from ..records import Check, Status, verdict
 from .accuracy import judged
 from .cost import MIN_PEAK, SETTINGS
 
 # Below this many elements an input, a step's time is mostly TensorFlow's cost for a call.
 _TINY = 2**14
+_SCANNED = {
+    "passed": "none in the graph",
+    "failed": "still in the graph",
+    "inconclusive": "the graph was not scanned whole",
+    "not run": "the graph was not scanned",
+}
 
 
 class Answer(NamedTuple):
@@ -69,16 +75,16 @@ def answer_of(checks: Mapping[str, Check], status: Status, subject: dict[str, An
         return Answer("Failed" if status == "failed" else "Inconclusive", False, lines)
 
     gains, losses, unchanged = map(best.changes, ("gain", "loss", "same"))
-    verdict = "Correct" if best is audited else f"Correct with {best.code}"
-    verdict += f", and {' and '.join(gains)}" if best.is_gain else ""
-    verdict += f", but {' and '.join(losses + unchanged)}" if losses or unchanged else ""
-    verdict += f", though {gains[0]}" if gains and losses else ""
+    text = "Correct" if best is audited else f"Correct with {best.code}"
+    text += f", and {' and '.join(gains)}" if best.is_gain else ""
+    text += f", but {' and '.join(losses + unchanged)}" if losses or unchanged else ""
+    text += f", though {gains[0]}" if gains and losses else ""
     if gains and subject["port"].startswith("bc.port("):
         model = subject["reference"].rpartition(":")[2].replace("<lambda>", "model")
         keep = [f'keep="{",".join(subject["keep"])}"'] if subject["keep"] else []
         arguments = [model, *keep, *([best.code] if best.recompute else [])]
         lines.insert(0, f"Write: bc.port({', '.join(arguments)})")
-    return Answer(verdict, best.is_gain, lines)
+    return Answer(text, best.is_gain, lines)
 
 
 def _saves(memory: float | None, beside: float | None) -> bool:
@@ -121,7 +127,7 @@ def _decibels(ratio: float) -> str:
 
 
 def _time_line(step: dict[str, Any] | None, ratio: float | None) -> str:
-    if not step or not ratio:
+    if not step:
         return "Time of a training step: not run."
     ours, theirs = (
         f"{milliseconds(step[who]['median'])} ms in {MODE_NAMES[step[who]['mode']]}"
@@ -132,16 +138,13 @@ def _time_line(step: dict[str, Any] | None, ratio: float | None) -> str:
 
 
 def _memory_line(cost: dict[str, Any], ratio: float | None) -> str:
-    memory, sizes, is_timed = cost.get("memory"), cost["bytes"], "step" in cost
-    ours, theirs = (_bytes(sum(sizes[who].values())) for who in ("port", "reference"))
-    stored = f"Inputs and outputs alone take {ours} against {theirs}."
-    if not memory or not ratio:
-        needs = f", as it needs XLA or a step of {_bytes(MIN_PEAK)} on Linux" if is_timed else ""
-        return f"Memory of that step: not run{needs}. {stored}"
+    if not (memory := cost.get("memory")):
+        needs = f", as it needs XLA or a step of {_bytes(MIN_PEAK)} on Linux"
+        return f"Memory of that step: not run{needs if 'step' in cost else ''}."
     ours, theirs = (_bytes(memory[who]["bytes"]) for who in ("port", "reference"))
     return (
         f"Memory of that step: {ratio:.2f} times as much, {ours} against {theirs} in "
-        f"{memory['measure']}. {stored}"
+        f"{memory['measure']}."
     )
 
 
@@ -151,15 +154,10 @@ def _bytes(count: int) -> str:
 
 
 def _complex_line(graphdef: Check, hlo: Check) -> str:
-    if "failed" in (graphdef.status, hlo.status):
-        return "Complex dtypes: still in the graph."
-    scan = hlo if graphdef.status == "not run" else graphdef
-    if scan.status != "passed":
-        how = "not scanned" if scan.status == "not run" else "not scanned whole"
-        return f"Complex dtypes: the graph was {how}."
-    if kept := scan.details.get("kept"):
+    status = verdict([graphdef.status, hlo.status])
+    if status == "passed" and (kept := graphdef.details.get("kept") or hlo.details.get("kept")):
         return f"Complex dtypes: only in the ops that you chose to keep ({', '.join(kept)})."
-    return "Complex dtypes: none in the graph."
+    return f"Complex dtypes: {_SCANNED[status]}."
 
 
 def _trial(name: str, checks: Mapping[str, Check], min_snr: float) -> tuple[str, _Setting | None]:

@@ -1,7 +1,6 @@
 """Judges numbers: inputs against their rounding, and the port against the reference and itself."""
 
-import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,49 +10,50 @@ from ..._core.convert import as_pair, host_parts
 from ..._files.entries import is_complex
 from ..numerics.distance import at_least, differing_bits, distance, faults_of, snr_of
 from ..records import Check, Status, judge
-from .accuracy import Figures, judged, labelled
+from .accuracy import Figures, judged
 from .preparation import elements_of
-from .side import Results, Side, Values, on_host
+from .side import Side, Values, on_host
 from .user_code import describe_error
 
 TITLES = {
+    "inputs": "The inputs survive rounding to pairs",
     "outputs": "The outputs match the reference",
     "gradients": "The gradients match the reference",
 }
 MODES = {"graph": "graph", "xla": "XLA", "saved_model": "SavedModel"}
+CAUSES = {"inputs_alone": "the inputs' rounding", "arithmetic_alone": "the port's arithmetic"}
 
 
 def check_inputs(arrays: Mapping[str, np.ndarray], min_snr: float) -> Check:
     """What rounding to bfloat16 does to each complex array, and to no other."""
-    measured, faults = {}, []
-    for name, array in arrays.items():
-        if is_complex(array):
-            found = distance(on_host(list(as_pair(array))), host_parts(array, name))
-            sizes = {"bytes": array.nbytes, "pair_bytes": 4 * array.size}
-            measured[name] = {"dtype": array.dtype.name, "shape": array.shape} | sizes | found
-            faults += faults_of(name, found, min_snr)
-    untouched = {name: a.dtype.name for name, a in arrays.items() if name not in measured}
-    details = {"arrays": measured, "passed_through": untouched}
-    title = "The inputs survive rounding to pairs"
+    measured = {
+        name: distance(on_host(list(as_pair(array))), host_parts(array, name))
+        for name, array in arrays.items()
+        if is_complex(array)
+    }
+    read_as = {name: f"{array.dtype.name} {array.shape}" for name, array in arrays.items()}
+    details = {"arrays": measured, "read_as": read_as}
     if not measured:
-        return Check("audit_inputs", title, "not run", "No input is complex.", details)
-    return _judged("audit_inputs", title, faults, min_snr, details)
+        return Check("audit_inputs", TITLES["inputs"], "not run", "No input is complex.", details)
+    return _judged("inputs", details, [], min_snr)
 
 
 def check_against_reference(
-    kind: str, ours: Values, true: Values, figures: Figures, min_snr: float
+    kind: str, port: Side, reference: Side, figures: Figures, min_snr: float
 ) -> Check:
     """The outputs or the gradients, from their `figures`."""
-    measured, faults = {}, []
-    for name in true | ours:
-        label = name if kind == "outputs" else f"gradient of {name}"
-        if label in figures:
-            found = measured[label] = figures[label]
-            wrong = faults_of(label, judged(found), min_snr)
-            faults += [" and ".join(wrong) + _cause(found, min_snr)] if wrong else []
-        elif any(part.any() for part in on_host((true | ours)[name])):
-            faults.append(f"the {'port' if name in true else 'reference'} gives no {label}")
-    return _judged(f"audit_{kind}", TITLES[kind], faults, min_snr, {"arrays": measured})
+    ours, true = getattr(port.eager, kind), getattr(reference.eager, kind)
+    one_sided = [
+        f"the {'port' if name in true else 'reference'} gives no {name}"
+        for name, parts in (true | ours).items()
+        if name not in figures and any(part.any() for part in on_host(parts))
+    ]
+    measured = {name: figures[name] for name in true if name in figures}
+    check = _judged(kind, {"arrays": measured}, one_sided, min_snr)
+    if check.status != "failed":
+        return check
+    notes = [*_unshared(port, reference), *_unshared(reference, port)]
+    return replace(check, summary=" ".join([check.summary, *notes]))
 
 
 def check_alone(outputs: Values, with_modes: bool) -> Check:
@@ -80,39 +80,29 @@ def mismatch(ours: Values, theirs: Values, them: str) -> str | None:
     return None
 
 
-def with_unshared(check: Check, port: Side, reference: Side) -> Check:
-    """Adds to a failure that the two functions were not given the same, if so."""
-    notes = []
-    for who, one, other in [("port", port, reference), ("reference", reference, port)]:
-        if own := [name for name in one.call.takes if name not in other.call.takes]:
-            notes.append(f" Only the {who} has a parameter for {', '.join(own)}.")
-        if own := [name for name in one.variables if name not in other.variables]:
-            notes.append(f" Only the {who} trains the values of {', '.join(own)}.")
-    is_failed = check.status == "failed"
-    return replace(check, summary="".join([check.summary, *notes])) if is_failed else check
+def _unshared(side: Side, other: Side) -> Iterator[str]:
+    """What only one of the two functions was given, which may explain a failure."""
+    if own := [name for name in side.call.takes if name not in other.call.takes]:
+        yield f"Only the {side.who} has a parameter for {', '.join(own)}."
+    if own := [name for name in side.variables if name not in other.variables]:
+        yield f"Only the {side.who} trains the values of {', '.join(own)}."
 
 
 def _cause(found: dict[str, Any], min_snr: float) -> str:
-    """Which of the two parts of the error would fail by itself. If both, the larger comes first."""
-    if "inputs_alone" not in found or "wrong_element" in found:
-        return ""
-    inputs, arithmetic = found["inputs_alone"], found["arithmetic_alone"]
-    by_inputs, by_arithmetic = (faults_of("", part, min_snr) for part in (inputs, arithmetic))
-    if by_arithmetic and not (by_inputs and snr_of(inputs) < snr_of(arithmetic)):
-        return " (the port's arithmetic is the cause: it also differs on equal inputs)"
-    if by_inputs:
-        rest = "main cause, and the port's arithmetic a second" if by_arithmetic else "cause"
-        return f" (the reference also fails on the rounded inputs, so their rounding is the {rest})"
-    return " (neither the inputs' rounding nor the port's arithmetic would fail alone)"
+    """Those of the error's two parts that would fail by themselves, the larger first."""
+    failing = [key for key in CAUSES if key in found and faults_of("", found[key], min_snr)]
+    causes = [CAUSES[key] for key in sorted(failing, key=lambda key: snr_of(found[key]))]
+    return f" (caused by {', and less by '.join(causes)})" if causes else ""
 
 
-def _judged(
-    name: str, title: str, faults: list[str], min_snr: float, details: dict[str, Any]
-) -> Check:
-    """Withholds a pass if only zeros, NaNs and infinities were compared."""
+def _judged(kind: str, details: dict[str, Any], faults: list[str], min_snr: float) -> Check:
+    """Adds the arrays' faults. Withholds a pass if only zeros, NaNs and infinities were seen."""
+    for name, found in details["arrays"].items():
+        if wrong := faults_of(name, judged(found), min_snr):
+            faults.append(" and ".join(wrong) + _cause(found, min_snr))
     measured = [*map(judged, details["arrays"].values())]
     ratios = [found["snr_db"] for found in measured if found["snr_db"] is not None]
-    check = judge(name, title, faults, "", details)
+    check = judge(f"audit_{kind}", TITLES[kind], faults, "", details)
     if faults:
         return check
     if not ratios:
@@ -130,34 +120,23 @@ def _judged(
 
 
 def check_modes(
-    port: Side,
-    eager: Results,
-    small: Side,
-    reference: Side | None,
-    skip: Collection[str],
-    min_snr: float,
+    port: Side, small: Side, reference: Side | None, skip: Collection[str], min_snr: float
 ) -> Check:
     """Each mode against eager. A compiler may sum in another order, so bits may differ.
 
     `small` is the port as the modes without XLA run it: on a slice, if its arguments are large.
     """
-    small_eager = eager if small is port else small.run("eager")
-    modes: dict[str, Any] = {}
+    modes: dict[str, Any] = {mode: {"status": "not run"} for mode in MODES}
     faults, note = [], ""
-    for mode, label in MODES.items():
-        if mode in skip:
-            modes[mode] = {"status": "not run"}
-            continue
-        side, expected = (port, eager) if mode == "xla" else (small, small_eager)
+    for mode in (mode for mode in MODES if mode not in skip):
+        side = port if mode == "xla" else small
         try:
-            found, wrong = _against_eager(side.run(mode), expected, label, min_snr)
+            found, wrong = _against_eager(side, mode, min_snr)
         except Exception as error:
-            found = {"error": describe_error(error)}
-            wrong = [_cannot_run(side, mode, found["error"])]
             if reference and not can_run(reference, mode):
-                modes[mode] = {"status": "not run"} | found
-                note += f" The reference cannot run in {label} mode either."
+                note += f" The reference cannot run in {MODES[mode]} mode either."
                 continue
+            found, wrong = {}, [_cannot_run(side, mode, describe_error(error))]
         modes[mode] = {"status": "failed" if wrong else "passed"} | found
         faults += wrong
     title, details = "Every mode agrees", {"modes": modes}
@@ -165,7 +144,7 @@ def check_modes(
     if not ran:
         return Check("audit_modes", title, "not run", f"Only eager mode ran.{note}", details)
     success = (
-        f"Outputs{' and gradients' if eager.gradients else ''} agree with eager mode's to "
+        f"Outputs{' and gradients' if port.eager.gradients else ''} agree with eager mode's to "
         f"{min_snr:g} dB or better in these modes: {', '.join(ran)}."
     )
     if small is not port:
@@ -194,13 +173,12 @@ def _cannot_run(side: Side, mode: str, error: str) -> str:
     return f"{MODES[mode]} mode {fault} ({error}); {remedy}"
 
 
-def _against_eager(
-    results: Results, eager: Results, label: str, min_snr: float
-) -> tuple[dict[str, Any], list[str]]:
-    if reason := mismatch(eager.outputs, results.outputs, f"{label} mode"):
-        return {"error": reason}, [reason]
-    ours, theirs = labelled(results), labelled(eager)
-    total, differing, lowest, faults = 0, 0, math.inf, []
+def _against_eager(side: Side, mode: str, min_snr: float) -> tuple[dict[str, int], list[str]]:
+    results, label = side.run(mode), f"{MODES[mode]} mode"
+    if reason := mismatch(side.eager.outputs, results.outputs, label):
+        return {}, [reason]
+    ours, theirs = results.arrays(), side.eager.arrays()
+    total, differing, faults = 0, 0, []
     # A gradient that one mode leaves out is zero there.
     for name, present in (theirs | ours).items():
         got, truth = (
@@ -211,6 +189,5 @@ def _against_eager(
         if moved:
             differing += int(moved)
             found = distance(got, truth, with_ulps=False)
-            lowest = min(lowest, snr_of(found))
-            faults += faults_of(f"against eager, {label} mode's {name}", found, min_snr)
-    return {"components": total, "differing": differing, "snr_db": lowest}, faults
+            faults += faults_of(f"against eager, {label}'s {name}", found, min_snr)
+    return {"components": total, "differing": differing}, faults

@@ -16,7 +16,7 @@ from ..numerics.distance import distance, snr_of
 from ..records import Check, judge
 from ..scans import graph_nodes
 from ..setup.environment import processor
-from .preparation import elements_of
+from .preparation import Sides, elements_of
 from .side import Side, on_host
 
 _SECONDS = 1.5
@@ -25,20 +25,13 @@ MIN_PEAK = 2**23
 # The values of `recompute`, by their names in the command and the record.
 SETTINGS: dict[str, bool | str] = {"true": True, "bfloat16": "bfloat16"}
 
-Sides = Mapping[str, Side]
 Trials = Mapping[str, Callable[..., Any]]
 
 
-def check_cost(
-    sides: Sides,
-    small: Sides,
-    output_bytes: Mapping[str, int],
-    skip: Collection[str],
-    trials: Trials,
-) -> Check:
+def check_cost(sides: Sides, small: Sides, skip: Collection[str], trials: Trials) -> Check:
     """Only bytes are judged: a time describes one machine at one moment."""
     sizes = {
-        who: {"inputs": bytes_of(side.arguments), "outputs": output_bytes[who]}
+        who: {"inputs": bytes_of(side.arguments), "outputs": side.output_bytes}
         for who, side in sides.items()
     }
     details = {"bytes": sizes, "processor": processor()}

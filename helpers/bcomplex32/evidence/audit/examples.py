@@ -1,7 +1,7 @@
 """Audits the shipped examples. Two ports must pass, and a third must be caught."""
 
+import contextlib
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from ..records import Check, judge
@@ -19,10 +19,8 @@ def example(name: str, function: str = "equalise") -> Callable[..., Any]:
 def audit_example(name: str | None, workload: Workload | None, **options: Any) -> Audit:
     """Audits `port`, `leaky_port` or else `bc.port` of `original`. No workload means noise."""
     data = {"signal": workload.signal, "filter": workload.filter} if workload else None
-    result = audit(example(name) if name else None, example("original"), data, **options)
-    reference = "original.py:equalise"
-    port = f"{name}.py:equalise" if name else f"bc.port({reference})"
-    return replace(result, subject=result.subject | {"port": port, "reference": reference})
+    with contextlib.chdir(EXAMPLES):
+        return audit(name and f"{name}.py:equalise", "original.py:equalise", data, **options)
 
 
 def check_by_hand(by_hand: Audit) -> Check:

@@ -1,24 +1,22 @@
 """Finds everything complex in a port or a SavedModel, and says which line put it there."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
-from google.protobuf import message, text_format
 
-from ..._core.internals import GraphDebugInfo, SavedModel
+from ..._core.internals import read_saved_model
 from ..._porting.rules.walk import KEPT_SCOPE
 from ..records import Check, RequestError, judge
-from ..scans import HLO_STAGES, Finding, count_hlo_types, graph_nodes, scan_graphdef
+from ..scans import Finding, count_hlo_types, graph_nodes, hlo_stages, scan_graphdef
 from .side import Side
 from .sources import Sources, is_backward, saved_stacks, traced_stacks
 from .user_code import describe_error
 
 TITLES = {"graphdef": "The GraphDef holds nothing complex", "hlo": "The HLO holds nothing complex"}
-NO_SOURCE = "no source recorded"
 
 _PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 # What TensorFlow adds around a kept op, to sum its gradients and pass them to calls and loops.
@@ -27,19 +25,11 @@ _CARRIERS = re.compile(
     "|(Stateless)?(If|Case|While)|(Stateful)?PartitionedCall"
 )
 _SAVING = re.compile("__inference__traced_(save|restore)_")
-_NAMED_IN_SUMMARY = 3
+_NAMED_IN_SUMMARY = 5
 
-
-class Place(NamedTuple):
-    """Something complex. `source` is `file.py:LINE`, or None if none was recorded."""
-
-    source: str | None
-    where: str  # graphdef or hlo
-    direction: str  # forward or backward
-    function: str
-    node: str
-    op: str
-    dtypes: tuple[str, ...]
+# Something complex: its `function`, `node`, `op` and `dtypes`, `where` it was seen (graphdef or
+# hlo), its `direction` (forward or backward), and its `source` (`file.py:LINE`, or None).
+Place = dict[str, Any]
 
 
 def check_traced(port: Side, mode: str) -> Check:
@@ -47,10 +37,7 @@ def check_traced(port: Side, mode: str) -> Check:
     kind = "graphdef" if mode == "graph" else "hlo"
     try:
         function = port.traced(mode)
-        texts = {}
-        if mode == "xla":
-            compiler_ir = function.experimental_get_compiler_ir(port.arguments, port.weights)
-            texts = {stage: compiler_ir(stage=stage) for stage in HLO_STAGES}
+        hlo = hlo_stages(function, port.arguments, port.weights) if mode == "xla" else {}
     except Exception as error:
         summary = f"There is none to scan, since {mode} mode cannot run ({describe_error(error)})."
         return Check(f"audit_{kind}", TITLES[kind], "inconclusive", summary, {"places": []})
@@ -58,51 +45,42 @@ def check_traced(port: Side, mode: str) -> Check:
     graph = port.graph(mode)
     outputs = tf.nest.flatten(graph.structured_outputs.outputs)
     leaks = any(output.dtype.is_complex for output in outputs)
-    scan = _scan([graph.as_graph_def()], lambda: traced_stacks(graph), kind, leaks)
+    scan = _scan(graph.as_graph_def(), lambda: traced_stacks(graph), kind, leaks)
     passes = "forward and backward" if port.weights else "forward only"
     if mode == "graph":
         success = f"No complex dtype or op, {passes}, in any function, branch or loop body"
         return _judged(kind, scan, success)
 
     # The HLO says whether anything is complex, and the graph that XLA compiled says where.
-    tokens = {stage: count_hlo_types(text) for stage, text in texts.items()}
-    if not any(counts["c64"] or counts["c128"] for counts in tokens.values()):
+    counts = count_hlo_types("\n".join(hlo.values()))
+    if not (counts["c64"] or counts["c128"]):
         scan["places"] = []
     elif not (scan["places"] or scan["kept"]):
-        scan["places"] = [Place(None, kind, "forward", "", "the HLO", "XLA's own code", ())]
-    success = f"Neither c64 nor c128, {passes}, before or after optimisation"
-    return _judged(kind, scan | {"tokens": tokens}, success)
+        scan["places"] = [_place(Finding("", "the HLO", "XLA's own code", ()), None, kind)]
+    return _judged(kind, scan, f"Neither c64 nor c128, {passes}, before or after optimisation")
 
 
 def check_saved(directory: Path) -> Check:
     """Scans a SavedModel's file. Nothing of it is loaded into TensorFlow, and nothing runs."""
-    model = _parse(directory, "saved_model.pb", SavedModel())
-    if not model.meta_graphs:
-        model = _parse(directory, "saved_model.pbtxt", model)
-    if not model.meta_graphs:
+    try:
+        model, info = read_saved_model(str(directory))
+    except (OSError, UnicodeError, tf.errors.OpError):
+        if any(directory.glob("saved_model.pb*")):
+            raise RequestError(f"{str(directory)!r} cannot be read: save it again") from None
+        model = None
+    if not (model and model.meta_graphs):
         raise RequestError(
             f"{str(directory)!r} holds no saved_model.pb with a graph: name a folder that "
             "tf.saved_model.save wrote, or FILE.py:FUNCTION"
         )
-    info = _parse(directory, "debug/saved_model_debug_info.pb", GraphDebugInfo())
-    signatures, places = {}, []
-    for graph in model.meta_graphs:
-        for name, signature in sorted(graph.signature_def.items()):
-            if name.startswith("__saved_model_"):
-                continue
-            tensors = sorted([*signature.inputs.items(), *signature.outputs.items()], key=str)
-            signatures[name] = {key: tf.as_dtype(t.dtype).name for key, t in tensors if t.dtype}
-            places += [
-                Place(None, "graphdef", "forward", name, key, "signature", (dtype,))
-                for key, dtype in signatures[name].items()
-                if "complex" in dtype
-            ]
-    graph_defs = [graph.graph_def for graph in model.meta_graphs]
+    graph_def, names = tf.compat.v1.GraphDef(), set()
+    for graph in model.meta_graphs:  # a signature's inputs and outputs are among its nodes
+        graph_def.MergeFrom(graph.graph_def)
+        names.update(graph.signature_def)
+    signatures = sorted(name for name in names if not name.startswith("__saved_model_"))
     success = f"No complex dtype or op in any function or signature ({', '.join(signatures)})"
-    scan = _scan(graph_defs, lambda: saved_stacks(info), "graphdef")
-    scan |= {"places": places + scan["places"], "signatures": signatures}
-    check = _judged("graphdef", scan, success)
-    functions = [f.signature.name for graph in graph_defs for f in graph.library.function]
+    check = _judged("graphdef", _scan(graph_def, lambda: saved_stacks(info), "graphdef"), success)
+    functions = [function.signature.name for function in graph_def.library.function]
     if check.status == "passed" and not signatures and all(map(_SAVING.match, functions)):
         summary = "The model holds no function and no signature, so there is nothing to scan."
         return replace(check, status="inconclusive", summary=summary)
@@ -113,25 +91,23 @@ def check_saved(directory: Path) -> Check:
 
 
 def _scan(
-    graph_defs: Sequence[Any], stacks: Callable[[], Any], kind: str, leaks: bool = False
+    graph_def: Any, stacks: Callable[[], Any], kind: str, leaks: bool = False
 ) -> dict[str, Any]:
     """The complex places, the kept ops, and the Python calls that hide their insides."""
-    places, hidden, kept, nodes = [], set(), set(), 0
-    for graph_def in graph_defs:
-        types, findings = _apart_from_kept(scan_graphdef(graph_def), leaks)
-        kept.update(types)
-        every = list(graph_nodes(graph_def))
-        nodes += len(every)
-        opaque = [(function, node.name) for function, node in every if node.op in _PYTHON_OPS]
-        if findings or opaque:
-            sources = Sources(graph_def, stacks())
-            hidden |= {sources.of_node(*node) or f"{node[1]} ({NO_SOURCE})" for node in opaque}
-            for function, node, op, enums in findings:
-                dtypes = sorted({re.sub("^(DT|TFT)_|_REF$", "", name).lower() for name in enums})
-                source = sources.of_node(function, node)
-                direction = "backward" if is_backward(function, node) else "forward"
-                places.append(Place(source, kind, direction, function, node, op, (*dtypes,)))
-    return {"places": places, "kept": sorted(kept), "hidden": sorted(hidden), "nodes": nodes}
+    found = scan_graphdef(graph_def)
+    kept, findings = _apart_from_kept(found, leaks)
+    opaque = [(f, node.name) for f, node in graph_nodes(graph_def) if node.op in _PYTHON_OPS]
+    sources = Sources(graph_def, stacks() if findings or opaque else {}, found)
+    places = [_place(x, sources.of_node(x.function, x.node), kind) for x in findings]
+    hidden = {sources.of_node(function, node) or node for function, node in opaque}
+    return {"places": places, "kept": kept, "hidden": sorted(hidden)}
+
+
+def _place(finding: Finding, source: str | None, where: str) -> Place:
+    dtypes = sorted({re.sub("^(DT|TFT)_|_REF$", "", name).lower() for name in finding.dtypes})
+    direction = "backward" if is_backward(finding.function, finding.node) else "forward"
+    about = {"source": source, "where": where, "direction": direction, "dtypes": dtypes}
+    return finding._asdict() | about
 
 
 def _apart_from_kept(findings: list[Finding], leaks: bool) -> tuple[list[str], list[Finding]]:
@@ -150,37 +126,27 @@ def _apart_from_kept(findings: list[Finding], leaks: bool) -> tuple[list[str], l
 
 
 def _judged(kind: str, scan: dict[str, Any], success: str) -> Check:
-    name, title, places = f"audit_{kind}", TITLES[kind], scan["places"]
-    details = scan | {"places": [place._asdict() for place in places]}
-    if scan["hidden"] and not places:
+    name, title, origins = f"audit_{kind}", TITLES[kind], [*by_origin(scan["places"])]
+    if scan["hidden"] and not origins:
         summary = f"The scan cannot see into the Python call at {', '.join(scan['hidden'])}."
-        return Check(name, title, "inconclusive", summary, details)
-    lines = sorted({place.source for place in places if place.source}, key=by_line)
-    faults = [f"complex at {', '.join(lines)}"] if lines else []
-    if places and not lines:
-        nodes = list(dict.fromkeys(place.node or place.function for place in places))
-        more = " and more" if nodes[_NAMED_IN_SUMMARY:] else ""
-        faults.append(f"complex in {', '.join(nodes[:_NAMED_IN_SUMMARY])}{more} ({NO_SOURCE})")
+        return Check(name, title, "inconclusive", summary, scan)
+    more = " and more" if origins[_NAMED_IN_SUMMARY:] else ""
+    faults = [f"complex at {', '.join(origins[:_NAMED_IN_SUMMARY])}{more}"] if origins else []
     if scan["kept"]:
         title += " but the kept ops"
         success += f", but for what you chose to keep: {', '.join(scan['kept'])}"
-    return judge(name, title, faults, f"{success}.", details)
+    return judge(name, title, faults, f"{success}.", scan)
 
 
-def by_line(source: str) -> tuple[str, int]:
-    """The order in which to list sources."""
-    file, _, line = source.rpartition(":")
-    return file, int(line)
+def by_origin(places: list[Place]) -> dict[str, list[Place]]:
+    """The places under their lines, in order, and then those with no line under their nodes."""
 
+    def order(place: Place) -> tuple[bool, str, int]:
+        file, _, line = (place["source"] or ":0").rpartition(":")
+        return not file, file, int(line)
 
-def _parse(directory: Path, name: str, proto: Any) -> Any:
-    """`proto`, filled from the file if there is one."""
-    path = directory / name
-    try:
-        if path.is_file() and path.suffix == ".pbtxt":
-            text_format.Parse(path.read_bytes(), proto)
-        elif path.is_file():
-            proto.ParseFromString(path.read_bytes())
-    except (message.DecodeError, text_format.ParseError, OSError) as error:
-        raise RequestError(f"{str(path)!r} cannot be read ({error}): save it again") from None
-    return proto
+    groups: dict[str, list[Place]] = {}
+    for place in sorted(places, key=order):
+        nameless = f"{place['node'] or place['function']} (no source recorded)"
+        groups.setdefault(place["source"] or nameless, []).append(place)
+    return groups

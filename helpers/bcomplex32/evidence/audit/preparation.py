@@ -1,7 +1,8 @@
 """Gives an audit's two sides, the port and the reference, their arguments and variables."""
 
+import contextlib
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +12,11 @@ import tensorflow as tf
 from ..._core.convert import as_pair, to_complex64
 from ..._files.entries import is_complex
 from ...pair import Pair
+from ..modes import bytes_of
 from ..numerics.distance import relative_error
 from ..records import RequestError
 from .inputs import Arrays, Call
-from .side import Side, Values, Variables, seeded_weights
+from .side import Side, Values, Variables
 from .user_code import blamed_on
 
 Sides = dict[str, Side]  # the "port", and the "reference" if there is one
@@ -26,7 +28,7 @@ _SAME_VALUES = 2.0**-7  # a port may hold them in bfloat16
 def sides_of(functions: list[Callable[..., Any]], arrays: Arrays) -> Sides:
     """Each function with the arrays that it takes, in its own dtypes."""
     calls = zip(("port", "reference"), (Call(f, arrays) for f in functions), strict=False)
-    return {who: Side(call, arguments_of(who, call, arrays)) for who, call in calls}
+    return {who: Side(who, call, arguments_of(who, call, arrays)) for who, call in calls}
 
 
 def arguments_of(who: str, call: Call, arrays: Arrays) -> Values:
@@ -50,7 +52,7 @@ def try_out(sides: Sides) -> dict[str, Values]:
             outputs[who] = side.forward(side.arguments)
         if not outputs[who]:
             raise RequestError(f"the {who} returns no tensor: return one, or a nest of them")
-        read[who] = tape.watched_variables()
+        read[who], side.output_bytes = tape.watched_variables(), bytes_of(outputs[who])
     variables = matched(read["port"], read["reference"])
     for side, own in zip(sides.values(), variables, strict=False):
         side.variables = own
@@ -58,10 +60,11 @@ def try_out(sides: Sides) -> dict[str, Values]:
 
 
 def on_rounded(reference: Side, port: Side) -> Side:
-    """The reference on the complex values that the port gets."""
+    """The reference on the complex values that the port gets, and with the port's weights."""
     pairs = {name: Pair(*parts) for name, parts in port.arguments.items() if parts[1:]}
     rounded = {name: [to_complex64(pairs[name])] for name in reference.arguments if name in pairs}
-    return replace(reference, arguments=reference.arguments | rounded)
+    weights = reference.weights and port.weights
+    return replace(reference, arguments=reference.arguments | rounded, weights=weights)
 
 
 def elements_of(side: Side) -> int:
@@ -69,23 +72,17 @@ def elements_of(side: Side) -> int:
     return math.prod(_largest_shape(side))
 
 
-def sliced(sides: Mapping[str, Side], seed: int) -> dict[str, Side]:
+def sliced(sides: Sides, seed: int) -> Sides:
     """Both sides on the start of one axis, or as they are if they are small or refuse that."""
     shape = _largest_shape(sides["port"])
     factor = 2 ** math.ceil(math.log2(max(math.prod(shape) / MAX_UNFUSED_ELEMENTS, 1)))
     for length in dict.fromkeys(n for n in shape if n >= factor > 1):
-        cut = {
-            who: replace(side, arguments=_cut(side.arguments, length, length // factor))
-            for who, side in sides.items()
-        }
-        try:
-            outputs = {who: side.forward(side.arguments) for who, side in cut.items()}
-        except Exception:  # the function depends on this length
-            continue
-        for side in cut.values():
-            side.weights = side.weights and seeded_weights(outputs["port"], seed)
-        return cut
-    return dict(sides)
+        with contextlib.suppress(Exception):  # the function depends on this length
+            return {
+                who: side.on(_cut(side.arguments, length, length // factor), seed)
+                for who, side in sides.items()
+            }
+    return sides
 
 
 def _largest_shape(side: Side) -> list[int]:

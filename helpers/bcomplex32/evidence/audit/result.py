@@ -6,9 +6,9 @@ from typing import Any
 
 from ..records import Check, Status, merge, verdict
 from .answer import Answer, answer_of
-from .fallbacks import NO_SOURCE, by_line
+from .fallbacks import Place, by_origin
 
-_MAX_NAMELESS = 20
+_MAX_LINES = 40
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,15 +57,13 @@ class Audit:
         """The figures of each array of the `inputs`, `outputs` or `gradients`."""
         return {k: v for kind in kinds for k, v in self.details(kind).get("arrays", {}).items()}
 
-    def places(self) -> list[dict[str, Any]]:
+    def places(self) -> list[Place]:
         """Every complex node, as each scan found it."""
         return [p for check in self.checks.values() for p in check.details.get("places", [])]
 
     def lines(self) -> dict[str, str]:
-        """For each `file.py:LINE` that makes something complex, what it makes."""
-        places = self.places()
-        sources = sorted({place["source"] for place in places if place["source"]}, key=by_line)
-        return {source: _what([p for p in places if p["source"] == source]) for source in sources}
+        """For each `file.py:LINE` or bare node that makes something complex, what it makes."""
+        return {origin: _what(places) for origin, places in by_origin(self.places()).items()}
 
     def __repr__(self) -> str:
         name = self.subject["port"] or self.subject["data"]
@@ -77,20 +75,16 @@ class Audit:
             # Under an answer, the word "passed" would hide a loss in time or memory.
             status = "" if answer and check.status == "passed" else check.status
             rows.append(f"{status:>12}  {check.name.removeprefix('audit_')}: {check.summary}")
-        rows += [f"{source}: {what}" for source, what in self.lines().items()]
-        nameless = [place for place in self.places() if not place["source"]]
-        for place in nameless[:_MAX_NAMELESS]:
-            node = "/".join(filter(None, [place["function"], place["node"]]))
-            rows.append(f"{node} ({NO_SOURCE}): {_what([place])}")
-        if left := len(nameless[_MAX_NAMELESS:]):
-            rows.append(f"and {left} more with {NO_SOURCE}, which the JSON and the page list")
-        for check in self.checks.values():
-            if "traceback" in check.details:
-                rows.append(textwrap.indent(check.details["traceback"], "  "))
+        lines = [f"{origin}: {what}" for origin, what in self.lines().items()]
+        rows += lines[:_MAX_LINES]
+        if left := len(lines[_MAX_LINES:]):
+            rows.append(f"and {left} more, which the JSON and the page list")
+        if traceback := self.details("gradients").get("traceback"):
+            rows.append(textwrap.indent(traceback, "  "))
         return "\n".join(rows)
 
 
-def _what(places: list[dict[str, Any]]) -> str:
+def _what(places: list[Place]) -> str:
     """Such as "complex64 in Complex, Mul (forward, backward; GraphDef, HLO)"."""
     dtypes = sorted({dtype for place in places for dtype in place["dtypes"]})
     ops = sorted({place["op"] for place in places} - {"signature"}) or ["a signature"]

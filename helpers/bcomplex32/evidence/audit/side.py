@@ -21,21 +21,28 @@ from .inputs import Call
 Values = dict[str, list[tf.Tensor]]
 Variables = dict[str, list[tf.Variable]]  # likewise
 Forward = Callable[[Values], Values]
+Arrays = dict[str, list[np.ndarray]]
 
 
 class Results(NamedTuple):
     outputs: Values
     gradients: Values  # an input or a variable that no gradient reaches is left out
 
+    def arrays(self) -> Arrays:
+        """Both on the host, under the names that the findings use."""
+        return {name: on_host(parts) for name, parts in (self.outputs | self.gradients).items()}
+
 
 @dataclass(eq=False)
 class Side:
     """`weights` flow back into the outputs. With none, it runs forward only."""
 
+    who: str  # port or reference
     call: Call
     arguments: Values
     weights: Values = field(default_factory=dict)
     variables: Variables = field(default_factory=dict)
+    output_bytes: int = 0
 
     def __post_init__(self) -> None:
         self._functions: dict[str, Any] = {}
@@ -45,10 +52,19 @@ class Side:
         given = {k: Pair(*parts) if parts[1:] else parts[0] for k, parts in arguments.items()}
         return dict(_leaves("output", self.call(given)))
 
+    def on(self, arguments: Values, seed: int) -> "Side":
+        """The same function on other arguments, with weights that fit its outputs there."""
+        outputs = self.forward(arguments)
+        weights = self.weights and seeded_weights(outputs, seed)
+        return replace(self, arguments=arguments, weights=weights)
+
+    @functools.cached_property
+    def eager(self) -> Results:
+        """Forward and backward in eager mode."""
+        return _step(self.forward, self.variables, self.arguments, self.weights)
+
     def run(self, mode: str) -> Results:
-        """Forward and backward in eager, graph, xla or saved_model mode."""
-        if mode == "eager":
-            return _step(self.forward, self.variables, self.arguments, self.weights)
+        """Forward and backward in graph, xla or saved_model mode."""
         if mode == "saved_model":
             return self._reloaded_step()(self.arguments, self.weights)
         return self.traced(mode)(self.arguments, self.weights)
@@ -165,7 +181,7 @@ def _step(forward: Forward, variables: Variables, arguments: Values, weights: Va
     targets, incoming = _targets(outputs, weights)
     found = differentiate(targets, tf.nest.flatten(sources), incoming)
     gradients = {
-        name: [
+        f"gradient of {name}": [
             tf.zeros_like(part) if gradient is None else tf.convert_to_tensor(gradient)
             for part, gradient in zip(sources[name], parts, strict=True)
         ]

@@ -1,26 +1,27 @@
 """Leads from a node of a graph to the line that made it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from ..._core.internals import function_debug_info
-from ..scans import graph_nodes, scan_graphdef
+from ..scans import Finding, graph_nodes
 from .user_code import Frame, innermost_source
 
 Node = tuple[str, str]  # its function, which is empty for the main graph, and its name
+Stacks = dict[Node, list[Frame]]
 
 _GRADIENT_OF = re.compile(r"(?:.*/)?gradients(?:_\d+)?/(.+?)_grad(?:_\d+)?/")
 
 
 class Sources:
-    """The nodes of a GraphDef, and the stacks that were recorded for them."""
+    """The nodes of a GraphDef, their recorded stacks, and those that were `found` complex."""
 
-    def __init__(self, graph_def: Any, stacks: Mapping[Node, list[Frame]]) -> None:
+    def __init__(self, graph_def: Any, stacks: Stacks, found: list[Finding]) -> None:
         self.stacks = stacks
         self.functions = {f.signature.name: f for f in graph_def.library.function}
         self.nodes = {(function, node.name): node for function, node in graph_nodes(graph_def)}
-        self.complex = dict.fromkeys((f.function, f.node) for f in scan_graphdef(graph_def))
+        self.complex = dict.fromkeys((f.function, f.node) for f in found)
 
     def of_node(self, function: str, name: str) -> str | None:
         """A node that TensorFlow added by itself takes the line of the nearest complex one."""
@@ -63,7 +64,7 @@ def is_backward(function: str, name: str) -> bool:
     return bool(marked) or "__backward_" in function
 
 
-def traced_stacks(graph: Any) -> dict[Node, list[Frame]]:
+def traced_stacks(graph: Any) -> Stacks:
     """The stacks of a graph that was traced in this process."""
     stacks = {
         ("", op.name): [(frame.filename, frame.lineno) for frame in op.traceback]
@@ -74,7 +75,7 @@ def traced_stacks(graph: Any) -> dict[Node, list[Frame]]:
     return stacks
 
 
-def saved_stacks(debug_info: Any) -> dict[Node, list[Frame]]:
+def saved_stacks(debug_info: Any) -> Stacks:
     """The stacks in a SavedModel's debug file, whose keys are `node@function`."""
     return {(key.partition("@")[2], key.partition("@")[0]): s for key, s in _stacks(debug_info)}
 

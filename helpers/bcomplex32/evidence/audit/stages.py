@@ -4,18 +4,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..modes import bytes_of
 from ..records import Check, RequestError, Status
 from . import accuracy, comparisons, fallbacks
+from .comparisons import MODES
 from .cost import check_cost
 from .inputs import Arrays
 from .preparation import Sides, arguments_of, on_rounded, sliced, try_out
-from .side import Results, Side, seeded_weights
+from .side import Side, seeded_weights
 from .user_code import UserCodeError, blamed_on
 
 _SKIPPED = "Skipped, as asked."
-
-Compared = tuple[Results, Check, Check]  # eager results; the checks of outputs and of gradients
 
 
 class Options(NamedTuple):
@@ -28,33 +26,33 @@ class Options(NamedTuple):
 
 def check_port(sides: Sides, options: Options) -> Iterator[Check]:
     """The timing is over before the first check comes."""
-    skip = options.skip
-    output_bytes, mismatch = _prepare(sides, options)
+    skip, mismatch = options.skip, _prepare(sides, options)
     small = sliced(sides, options.seed)
-    cost = check_cost(sides, small, output_bytes, skip, options.trials)
+    cost = check_cost(sides, small, skip, options.trials)
 
     port = sides["port"]
-    if "reference" in sides and not mismatch:
-        eager, outputs, gradients = _with_reference(port, sides["reference"], options)
-    else:
-        eager, outputs, gradients = _alone(port, mismatch, skip)
-    yield outputs
-    yield _check("gradients", "not run", _SKIPPED) if "gradients" in skip else gradients
-
-    if not port.weights:  # its backward pass may just have raised
+    raised = _try_backward(port, "failed")
+    if raised:
         small["port"].weights = {}
+    gradients = _check("gradients", "not run", "There is no reference with like outputs.")
+    if mismatch:
+        outputs = _check("outputs", "failed", f"Found: {mismatch}.")
+    elif "reference" in sides:
+        outputs, gradients = _with_reference(port, sides["reference"], options)
+    else:
+        outputs = comparisons.check_alone(port.eager.outputs, not set(skip).issuperset(MODES))
+    yield outputs
+    yield _check("gradients", "not run", _SKIPPED) if "gradients" in skip else raised or gradients
+
     reference = None if mismatch else small.get("reference")
     yield _scan("graphdef", "graph", port, reference, skip)
     yield _scan("hlo", "xla", port, reference, skip)
-    yield comparisons.check_modes(port, eager, small["port"], reference, skip, options.min_snr)
+    yield comparisons.check_modes(port, small["port"], reference, skip, options.min_snr)
     yield cost
 
 
-def _prepare(sides: Sides, options: Options) -> tuple[dict[str, int], str | None]:
-    """Makes both sides ready for a backward pass.
-
-    Returns the bytes of their outputs, and why these cannot be compared if they cannot.
-    """
+def _prepare(sides: Sides, options: Options) -> str | None:
+    """Makes both sides ready for a backward pass, and says why if their outputs do not compare."""
     outputs = try_out(sides)
     ours = outputs["port"]
     weights = {} if "gradients" in options.skip else seeded_weights(ours, options.seed)
@@ -70,83 +68,53 @@ def _prepare(sides: Sides, options: Options) -> tuple[dict[str, int], str | None
             sides["reference"], mismatch = rounded, None
         elif fits:
             mismatch += " (rounding the inputs changes the reference's shape in the same way)"
-    return {who: bytes_of(outputs[who]) for who in sides}, mismatch
+    return mismatch
 
 
-def _alone(port: Side, mismatch: str | None, skip: list[str]) -> Compared:
-    eager, raised = _run_eagerly(port, "port", "failed")
-    if mismatch:
-        outputs = _check("outputs", "failed", f"Found: {mismatch}.")
-        gradients = _check("gradients", "not run", "The outputs cannot be compared.")
-    else:
-        outputs = comparisons.check_alone(
-            eager.outputs, not set(skip).issuperset(comparisons.MODES)
-        )
-        gradients = _check("gradients", "not run", "There is no reference.")
-    return eager, outputs, raised or gradients
+def _with_reference(port: Side, reference: Side, options: Options) -> tuple[Check, Check]:
+    """The checks of the outputs and of the gradients."""
+    min_snr, noise = options.min_snr, options.noise
 
+    def redrawn(side: Side, draw: int) -> Side:
+        """With other weights, and on other inputs if those were seeded too."""
+        seed = options.seed + draw
+        arguments = arguments_of(side.who, side.call, noise(seed)) if noise else side.arguments
+        return side.on(arguments, seed)
 
-def _with_reference(port: Side, reference: Side, options: Options) -> Compared:
-    true, reference_raised = _run_eagerly(reference, "reference", "not run")
-    rounded = on_rounded(reference, port)
-    between, _ = _run_eagerly(rounded, "reference", "not run")
-    eager, port_raised = _run_eagerly(port, "port", "failed")
+    raised = _try_backward(reference, "not run")
     with blamed_on("a run on other inputs or weights"):
         figures = accuracy.measure(
-            accuracy.Runs(eager, true, between, reference, rounded),
-            lambda draw: _redrawn(port, reference, options.seed + draw, options.noise),
-            options.min_snr,
-            is_seeded=options.noise is not None,
+            accuracy.Runs(port, reference),
+            lambda draw: accuracy.Runs(redrawn(port, draw), redrawn(reference, draw)),
+            min_snr,
+            is_seeded=noise is not None,
         )
-
-    def check(kind: str) -> Check:
-        ours, theirs = getattr(eager, kind), getattr(true, kind)
-        found = comparisons.check_against_reference(kind, ours, theirs, figures, options.min_snr)
-        return comparisons.with_unshared(found, port, reference)
-
-    outputs = check("outputs")
-    if outputs.status == "failed" and not accuracy.is_repeatable(reference, options.min_snr):
+    outputs, gradients = (
+        comparisons.check_against_reference(kind, port, reference, figures, min_snr)
+        for kind in ("outputs", "gradients")
+    )
+    if outputs.status == "failed" and not accuracy.is_repeatable(reference, min_snr):
         raise RequestError(
             "the reference gives other results each time that it is called, so nothing can be "
             "compared: make its random values a parameter, and turn off dropout"
         )
-    if eager.gradients or true.gradients:
-        gradients = check("gradients")
-    else:
+    if not (port.eager.gradients or reference.eager.gradients):
         gradients = _check("gradients", "not run", "No gradient reaches an input or a variable.")
-    return eager, outputs, port_raised or reference_raised or gradients
+    return outputs, raised or gradients
 
 
-def _redrawn(
-    port: Side, reference: Side, seed: int, noise: Callable[[int], Arrays] | None
-) -> accuracy.Runs:
-    """The three runs with other weights, and on other inputs if those were seeded too."""
-    if noise:
-        arrays = noise(seed)
-        port = replace(port, arguments=arguments_of("port", port.call, arrays))
-        reference = replace(reference, arguments=arguments_of("reference", reference.call, arrays))
-
-    def weighted(side: Side) -> Side:
-        weights = side.weights and seeded_weights(side.forward(side.arguments), seed)
-        return replace(side, weights=weights)
-
-    port, true, rounded = map(weighted, (port, reference, on_rounded(reference, port)))
-    return accuracy.Runs(port.run("eager"), true.run("eager"), rounded.run("eager"), true, rounded)
-
-
-def _run_eagerly(side: Side, who: str, status: Status) -> tuple[Results, Check | None]:
+def _try_backward(side: Side, status: Status) -> Check | None:
     """If the backward pass raises, says so with `status`, and from then on runs forward only."""
     try:
-        with blamed_on(f"the {who}'s backward pass"):
-            return side.run("eager"), None
+        with blamed_on(f"the {side.who}'s backward pass"):
+            _ = side.eager
     except UserCodeError as error:
-        raised = _check(
-            "gradients", status, f"Found: {error}. If it needs no gradients, skip them."
-        )
-        raised.details["traceback"] = error.__notes__[0]
-    side.weights = {}
-    with blamed_on(f"the {who}"):
-        return side.run("eager"), raised
+        side.weights = {}
+        with blamed_on(f"the {side.who}"):
+            _ = side.eager
+        check = _check("gradients", status, f"Found: {error}. If it needs no gradients, skip them.")
+        return replace(check, details={"traceback": error.__notes__[0]})
+    return None
 
 
 def _scan(kind: str, mode: str, port: Side, reference: Side | None, skip: list[str]) -> Check:

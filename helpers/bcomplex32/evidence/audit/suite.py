@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import math
 import os
 import re
@@ -96,11 +95,9 @@ def audit(
     targets = [] if is_saved else [target for target in (port, reference) if target is not None]
     try:
         functions = [t if callable(t) else load_function(os.fspath(t)) for t in targets]
-        trials = {}
-        if is_automatic and not recompute:
-            trials = {name: _ported(functions[0], kept, value) for name, value in SETTINGS.items()}
+        ports = _ports(functions[0], kept, recompute) if is_automatic else {}
         if is_automatic:
-            functions.insert(0, _ported(functions[0], kept, recompute))
+            functions *= 2  # the port has the parameters of its original
         if functions or data is not None:
             arrays = inputs_for(functions, data, shape, seed)
             if not functions and not any(map(is_complex, arrays.values())):
@@ -109,11 +106,16 @@ def audit(
         if functions:
             sides = sides_of(functions, arrays)
             del arrays  # they may be large, and the sides have their own copies
+            if is_automatic:
+                sides["port"].call = sides["port"].call.of(ports[recompute])
+            trials = {name: ports[x] for name, x in SETTINGS.items() if ports and not recompute}
             redraw = functools.partial(inputs_for, functions, None, shape) if data is None else None
             with warnings_hidden():  # of the retracing that an audit is made of
                 for check in check_port(sides, Options(min_snr, skip, seed, redraw, trials)):
                     add(check)
     except UserCodeError as error:
+        if is_automatic and isinstance(error.__context__, PortError):
+            raise RequestError(_with_flag(str(error.__context__), kept)) from None
         if data is None and checks:
             error.add_note(f"With no data given, each required parameter got {noise}.")
         raise error.with_traceback(None) from None  # its note has the frames that matter
@@ -123,33 +125,24 @@ def audit(
         names["port"] = f"bc.port({names['reference']})"
     subject = {**names, "min_snr": min_snr, "skip": skip, "keep": kept, "recompute": recompute}
     if is_automatic:
-        planned = vars(trials.get("true", functions[0]))["notes"]
-        subject["notes"] = vars(functions[0])["notes"].pruning + planned.memory
+        audited, planned = (ports[x].porting.notes for x in (recompute, recompute or True))
+        subject["notes"] = audited.pruning + planned.memory
     return Audit(subject, checks)
 
 
-def _ported(reference: Callable[..., Any], keep: list[str], recompute: Any) -> Callable[..., Any]:
-    """`bc.port` of the reference, whose refusal speaks of the command's flag."""
+def _ports(reference: Callable[..., Any], keep: list[str], recompute: Any) -> dict[Any, Any]:
+    """`bc.port` of the reference with that value of `recompute`, or if it is off with each."""
+    values: list[Any] = [recompute] if recompute else [False, *SETTINGS.values()]
     try:
-        ported = port_function(reference, keep=keep, recompute=recompute)
+        return {value: port_function(reference, keep=keep, recompute=value) for value in values}
     except ValueError as error:
         raise RequestError(str(error)) from None
 
-    def call(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return ported(*args, **kwargs)
-        except PortError as error:
-            text = re.sub(
-                r'keep="(\w+)"', lambda name: f"--keep {','.join([*keep, name[1]])}", str(error)
-            )
-            text = re.sub(
-                r"(?<= at )(.+?)(?=:\d+: )", lambda file: short_path(file[1]), text, count=1
-            )
-            raise RequestError(text) from None
 
-    vars(call)["notes"] = ported.porting.notes
-    call.__signature__ = inspect.signature(getattr(reference, "call", reference))  # type: ignore[attr-defined]
-    return call
+def _with_flag(refusal: str, keep: list[str]) -> str:
+    """A refusal of `bc.port` in the command's words."""
+    text = re.sub(r'keep="(\w+)"', lambda name: f"--keep {','.join([*keep, name[1]])}", refusal)
+    return re.sub(r"(?<= at )(.+?)(?=:\d+: )", lambda file: short_path(file[1]), text, count=1)
 
 
 def _checked_mark(value: Any) -> float:

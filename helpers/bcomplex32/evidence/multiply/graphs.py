@@ -9,7 +9,7 @@ import tensorflow as tf
 from ..modes import in_mode, reloaded
 from ..numerics.distance import differing_bits
 from ..records import Check, judge
-from ..scans import HLO_STAGES, count_hlo_types, graph_nodes, scan_graphdef, strip_hlo_metadata
+from ..scans import count_hlo_types, graph_nodes, hlo_stages, scan_graphdef
 from ..setup.devices import short_name
 from ..setup.workload import PLANES, Computation, Outputs, Workload, pair_step, to_host
 from .agreement import oracle_step
@@ -24,8 +24,7 @@ def hlo_of(workload: Workload, step: Computation) -> dict[str, str]:
     """A step's HLO for the workload's device, before and after optimisation."""
     planes = workload.planes
     with workload.device.scope():
-        compiler_ir = workload.function(step, "xla").experimental_get_compiler_ir(*planes)
-        return {stage: strip_hlo_metadata(compiler_ir(stage=stage)) for stage in HLO_STAGES}
+        return hlo_stages(workload.function(step, "xla"), *planes)
 
 
 def check_graphdef(workload: Workload) -> Check:

@@ -1,7 +1,7 @@
 """How far one array lies from another: in bits, in norm, in decibels and in ulps."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,13 @@ from .reference import SMALLEST_NORMAL
 
 # Beyond this many decibels lies the noise of float32, which differs from one CPU to the next.
 CLEAN_DB = 100
-COUNTS = ("new_nans", "overflows", "flushed", "left_out")
-
-_NOT_FINITE = {
+_FAULTS = {
     "new_nans": "new NaNs",
     "overflows": "overflows to infinity",
     "misplaced": "other values where an infinity or a NaN belongs",
 }
+COUNTS = _FAULTS | {"flushed": "flushed", "left_out": "left out"}
+
 _CHUNK = 2**14  # elements: float64 copies of this many stay in the cache
 
 Parts = Sequence[np.ndarray]  # a real array, or a real and an imaginary one
@@ -62,12 +62,10 @@ def distance(got: Parts, truth: Parts, with_ulps: bool = True) -> dict[str, Any]
     Integers may be labels, where near is no better than far: their `snr_db` is the ratio of all
     components to those `differing`.
     """
-    flat = [[part.reshape(-1) for part in parts] for parts in (got, truth)]
-    size, count = flat[0][0].size, max(len(got), len(truth))
+    size, count = got[0].size, max(len(got), len(truth))
     signal = noise = worst = 0.0
-    counts: dict[str, Any] = dict.fromkeys([*COUNTS, "misplaced", "within_own_ulp"], 0)
-    for start in range(0, size, _CHUNK):
-        ours, true = (_chunk(parts, start, count) for parts in flat)
+    counts: dict[str, Any] = dict.fromkeys([*COUNTS, "within_own_ulp"], 0)
+    for ours, true in _chunks(got, truth):
         with np.errstate(all="ignore"):
             known = np.isfinite(true)
             usable = known & np.isfinite(ours)
@@ -88,7 +86,7 @@ def distance(got: Parts, truth: Parts, with_ulps: bool = True) -> dict[str, Any]
             ulps = (errors.max(0) / gaps.max(0))[sizes.max(0) >= SMALLEST_NORMAL]
             worst = max(worst, float(ulps.max(initial=0.0)))
 
-    found: dict[str, Any] = {name: int(counts[name]) for name in (*COUNTS, "misplaced")}
+    found: dict[str, Any] = {name: int(counts[name]) for name in COUNTS}
     found |= {"energy": signal, "error_energy": noise}
     found |= {"components": size * count, "snr_db": snr_db(signal, noise, found["flushed"])}
     if all(part.dtype.kind in "biu" for part in (*got, *truth)):
@@ -100,32 +98,23 @@ def distance(got: Parts, truth: Parts, with_ulps: bool = True) -> dict[str, Any]
     return found
 
 
-def worst_element(got: Parts, truth: Parts) -> tuple[float, list[int]]:
+def worst_element(got: Parts, truth: Parts, typical: float) -> tuple[float, list[int]]:
     """The largest finite error of an element, and its index.
 
-    It is relative to the element's true size, or to the array's root mean square if that is larger.
+    It is relative to the element's true size, or to the `typical` one if that is larger.
     """
-    flat = [[part.reshape(-1) for part in parts] for parts in (got, truth)]
-    starts, count = range(0, truth[0].size, _CHUNK), max(len(got), len(truth))
-
-    def sizes(chunk: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(np.linalg.norm(chunk, axis=0), posinf=0.0)
-
     worst = (0.0, 0)
-    with np.errstate(all="ignore"):
-        energy = sum(np.square(sizes(_chunk(flat[1], start, count))).sum() for start in starts)
-        for start in starts if energy else []:
-            ours, true = (_chunk(parts, start, count) for parts in flat)
-            errors = sizes(ours - true) / np.maximum(sizes(true), math.sqrt(energy / truth[0].size))
-            worst = max(worst, (float(errors.max()), start + int(errors.argmax())))
-    return worst[0], [*map(int, np.unravel_index(worst[1], truth[0].shape))] if energy else []
+    for number, (ours, true) in enumerate(_chunks(got, truth)):
+        with np.errstate(all="ignore"):
+            error, size = np.nan_to_num(np.linalg.norm([ours - true, true], axis=1), posinf=0.0)
+        errors = error / np.maximum(size, typical)
+        worst = max(worst, (float(errors.max()), number * _CHUNK + int(errors.argmax())))
+    return worst[0], [*map(int, np.unravel_index(worst[1], truth[0].shape))]
 
 
 def faults_of(name: str, found: dict[str, Any], min_snr: float) -> list[str]:
     """What in a `distance` is reason to fail."""
-    faults = [
-        f"{name} has {found[key]:,} {what}" for key, what in _NOT_FINITE.items() if found[key]
-    ]
+    faults = [f"{name} has {found[key]:,} {what}" for key, what in _FAULTS.items() if found[key]]
     if found["snr_db"] is not None and not found["snr_db"] >= min_snr:
         fault = f"{name} has {found['snr_db']:.1f} dB, under the mark of {min_snr:g}"
         if "differing" in found:
@@ -153,12 +142,15 @@ def at_least(snr_db: float) -> str:
     return "no error" if snr_db == math.inf else f"at least {math.floor(min(snr_db, CLEAN_DB))} dB"
 
 
-def _chunk(parts: Parts, start: int, count: int) -> np.ndarray:
-    pieces = [part[start : start + _CHUNK] for part in parts]
-    chunk = np.zeros((count, pieces[0].size))
-    with np.errstate(invalid="ignore"):
-        chunk[: len(pieces)] = pieces
-    return chunk
+def _chunks(got: Parts, truth: Parts) -> Iterator[np.ndarray]:
+    """Stretches of both in float64, with a row for each part. A missing part is zero."""
+    flat = [[part.reshape(-1) for part in parts] for parts in (got, truth)]
+    for start in range(0, got[0].size, _CHUNK):
+        chunk = np.zeros((2, max(map(len, flat)), min(_CHUNK, got[0].size - start)))
+        for rows, parts in zip(chunk, flat, strict=True):
+            with np.errstate(invalid="ignore"):
+                rows[: len(parts)] = [part[start : start + _CHUNK] for part in parts]
+        yield chunk
 
 
 def snr_db(signal: float, noise: float, flushed: int = 0) -> float | None:
