@@ -18,6 +18,14 @@ class DataError(ValueError):
         self.option = option
 
 
+def missing(name: str, offered: list[str], why: str = "") -> DataError:
+    """The refusal of a name that is not offered, perhaps because it needs a group."""
+    text = f"no array named {name!r} among {offered}{why}"
+    if groups := [other.rpartition("/")[0] for other in offered if other.endswith(f"/{name}")]:
+        return DataError(f"{text}: choose the group that holds it", f"group={groups[0]}")
+    return DataError(text)
+
+
 class Entry(NamedTuple):
     """One array of an open file."""
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
-from .entries import DataError, Entry, is_complex, joined
+from .entries import DataError, Entry, is_complex, joined, missing
 from .formats import open_file
 
 FORMAT_KEY = "__bcomplex32_format__"
@@ -30,23 +30,22 @@ def read_arrays(
     max_elements: int = MAX_ELEMENTS,
     sample_type: str | None = None,
     group: str | None = None,
-    short_names: bool = False,
-    scalars: bool = False,
+    as_inputs: bool = False,
     optional: Sequence[str] = (),
 ) -> dict[str, np.ndarray]:
     """A file's arrays by name, with their values unchanged, in native byte order and C order.
 
-    `choose` picks the names to read from those of the numeric arrays. A `.npy`
-    or raw file offers its own stem. `short_names` offers `a/b/x` as `x` if that is unambiguous.
-    `scalars` gives a real MATLAB scalar the shape `()`. An entry whose name is in `optional` is
-    refused if it holds no numbers, and not skipped. `bc.load` explains the other options.
+    `choose` picks the names to read from those of the numeric arrays. A `.npy` or raw file offers
+    its own stem. `as_inputs` offers `a/b/x` as `x` if that is unambiguous, and gives a real MATLAB
+    scalar the shape `()`. An entry whose name is in `optional` is refused if it holds no numbers,
+    and not skipped. `bc.load` explains the other options.
     """
     if plane_keys not in (None, "join", "separate"):
         raise DataError(f"plane_keys must be join or separate, not {plane_keys!r}")
     with open_file(Path(path), sample_type) as everything:
         from_save = _take_format(everything)
         entries = _in_group(everything, group)
-        entries = _shortened(entries) if short_names else entries
+        entries = _shortened(entries) if as_inputs else entries
         offered = _offered(list(entries), "separate" if from_save else plane_keys)
         # People save notes and dates beside their arrays.
         numeric = [
@@ -64,8 +63,8 @@ def read_arrays(
         headers = {key: _of_numbers(key, entries[key]) for parts in keys.values() for key in parts}
         interleaved = set(keys) if from_save else _interleaved_names(keys, headers, last_axis)
         _check_sizes(keys, headers, interleaved, max_elements)
-        if missing := [name for name in names if name not in keys]:
-            raise DataError(f"no array named {missing[0]!r} among {list(offered)}")
+        if absent := [name for name in names if name not in keys]:
+            raise missing(absent[0], list(offered))
 
         arrays = {}
         for name in keys:
@@ -75,7 +74,7 @@ def read_arrays(
             if name in interleaved:
                 parts = [parts[0][..., 0], parts[0][..., 1]]
             arrays[name] = joined(*parts) if parts[1:] else parts[0]
-            if scalars and entries[keys[name][0]].is_scalar and not is_complex(arrays[name]):
+            if as_inputs and entries[keys[name][0]].is_scalar and not is_complex(arrays[name]):
                 arrays[name] = arrays[name].reshape(())
         return arrays
 

@@ -91,8 +91,11 @@ def _measure_step(sides: Sides, small: Sides, modes: list[str], trials: Trials) 
 
 def _memory(best: Row, steps: list[Trial], sides: Sides) -> tuple[str, dict[str, int]]:
     """The measure, and everyone's bytes by it. There are none if it would say little."""
-    if all(run["buffer_bytes"] for run in best.values()):
-        return "XLA's buffers", {who: run["buffer_bytes"] for who, run in best.items()}
+    compiled = {step.contender: step for step in steps if step.mode == "xla"}
+    if compiled.keys() == best.keys():
+        return "XLA's buffers", {
+            who: xla_buffers(x.function, *x.held)[0] for who, x in compiled.items()
+        }
     peaks = {
         step.contender: peak_bytes(step, [sides[step.contender].arguments]) or 0
         for step in steps
@@ -124,9 +127,6 @@ def _steps(who: str, side: Side, modes: list[str]) -> list[Trial]:
     for mode in modes:
         with contextlib.suppress(Exception):  # `check_modes` says why
             steps.append(Trial(who, mode, side.traced(mode), batch))
-    compiled = [xla_buffers(step.function, *batch)[0] for step in steps if step.mode == "xla"]
-    for step in steps:
-        step.figures["buffer_bytes"] = compiled[0] if compiled else None
     return steps
 
 

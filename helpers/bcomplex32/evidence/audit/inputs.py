@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import tensorflow as tf
 
-from ..._files.entries import is_complex
+from ..._files.entries import DataError, is_complex, missing
 from ...pair import Pair
 from ..records import RequestError
 from ..setup.arrays import read_data
@@ -45,15 +45,15 @@ def inputs_for(
         suffixes = [""] if isinstance(data, Mapping) else ["", "_real", "_imag"]
         available = {name + suffix for name in offered for suffix in suffixes}
         for who, function in [*zip(("port", "reference"), functions, strict=False)][::-1]:
-            if missing := [name for name in required_of(function) if name not in available]:
-                raise RequestError(
-                    f"data: no array named {missing[0]!r} among {offered}, but the {who} has a "
-                    "parameter of that name"
-                )
+            if absent := [name for name in required_of(function) if name not in available]:
+                raise missing(absent[0], offered, f", but the {who} has a parameter of that name")
         return [name for name in named if name in needed or name in offered]
 
     if isinstance(data, Mapping):
-        arrays = {name: _on_host(name, data[name]) for name in choose(list(data))}
+        try:
+            arrays = {name: _on_host(name, data[name]) for name in choose(list(data))}
+        except DataError as error:
+            raise RequestError(f"data: {error}") from None
     else:
         arrays = read_data(data, choose, MAX_ELEMENTS, optional=named)
     if functions and not arrays:
@@ -107,10 +107,9 @@ class Call:
         return other
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
-        given = {self.takes[name]: value for name, value in {**self.settings, **values}.items()}
-        leading = []  # by position while it can be, as Keras layers and `def f(x, /)` require
-        for name, parameter in self.parameters.items():
-            if name not in given or parameter.kind is parameter.KEYWORD_ONLY:
-                break
-            leading.append(given.pop(name))
-        return self.function(*leading, **given)
+        # These go by position while they can, as Keras layers and `def f(x, /)` require.
+        bound = inspect.Signature([*self.parameters.values()]).bind_partial()
+        bound.arguments.update(
+            {self.takes[name]: x for name, x in {**self.settings, **values}.items()}
+        )
+        return self.function(*bound.args, **bound.kwargs)

@@ -42,29 +42,13 @@ def read_data(
     """The chosen arrays of the file, or a refusal that shows how to set the option it needs."""
     text = os.fspath(data)
     file, settings = _split(text)
-    offered: list[str] = []
-
-    def choose_and_note(names: list[str]) -> Sequence[str]:
-        offered.extend(names)
-        return choose(names)
-
     try:
         path, options = Path(file).expanduser(), _options(settings, limit)
-        return read_arrays(
-            path, choose_and_note, short_names=True, scalars=True, optional=optional, **options
-        )
+        return read_arrays(path, choose, as_inputs=True, optional=optional, **options)
     except OSError as error:
         reason = f"cannot be read: {error.strerror or error}"
-    except (DataError, RequestError) as error:
-        reason, option = str(error), getattr(error, "option", "")
-        groups = [name.rpartition("/")[0] for name in offered if "/" in name]
-        if groups and "no array named" in reason:
-            reason += ": several groups hold a name, so choose one"
-            option = f"group={groups[0]}"
-        elif isinstance(error, RequestError):
-            raise
-        if option:
-            reason += f", as in {f'{text}::{option}'!r}"
+    except DataError as error:
+        reason = f"{error}, as in {f'{text}::{error.option}'!r}" if error.option else str(error)
     raise RequestError(f"data {file!r}: {reason}")
 
 
