@@ -16,7 +16,7 @@ from bcomplex32.evidence.numerics.reference import from_bits, round_to_bits, tru
 from bcomplex32.evidence.numerics.sweep import graph_digest
 from bcomplex32.evidence.numerics.twins import through_complex64
 from bcomplex32.evidence.records import recorded
-from bcomplex32.table import OPERATIONS, UNARY
+from bcomplex32.table import OPERATIONS
 
 
 def as_bits(*rows):
@@ -78,18 +78,8 @@ def test_blocks_cover_every_input_once():
     for block in (0, 1, job.blocks - 1):
         x, y = sweep.block_inputs(block).astype(np.int64)
         assert np.unique(x << 16 | y).size == sweep.BLOCK == np.unique(x).size * 2**16
-        sizes.append(np.unique(x & 0x7FFF).tolist())
-    assert sizes == [[0, 1, 2, 3], [4, 5, 6, 7], [32764, 32765, 32766, 32767]]
-
-
-@pytest.mark.any_version
-@pytest.mark.parametrize("name", UNARY)
-def test_symmetry_gives_what_the_reference_gives(name):
-    inputs = sweep.block_inputs(0x3FA4 // 4)
-    chosen = np.nonzero(accuracy.classify(inputs) == 0)[0][::97]
-    mirrored = sweep.expected_by_symmetry(name, inputs)[:, chosen]
-    direct = np.stack(true_values(name, accuracy.to_complex(inputs[:, chosen])))
-    np.testing.assert_array_equal(from_bits(mirrored), from_bits(round_to_bits(direct)))
+        sizes.append(np.unique(x).tolist())
+    assert sizes == [[*range(8)], [*range(8, 16)], [*range(2**16 - 8, 2**16)]]
 
 
 def test_a_stopped_job_resumes_and_a_changed_formula_starts_afresh():

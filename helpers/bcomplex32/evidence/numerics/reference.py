@@ -16,8 +16,6 @@ _DROPPED_BITS = 52 - 7
 _NEAR_TIE = 2**8  # in float64 ulps; far more than NumPy's error
 _EXACT_BITS = 700  # the square of the smallest ratio of two bfloat16 values is 2**-522
 
-Signs = tuple[int, int]
-
 Gradients = Callable[..., list[Any]]  # each operand's, from the incoming gradient and the operands
 
 
@@ -25,9 +23,6 @@ class Reference(NamedTuple):
     double: Callable[..., np.ndarray]
     # In mpmath; None where `double` already lies on the right side of every tie.
     exact: Callable[..., Any] | None = None
-    # How the result's components change sign with x, and with y; None where more changes.
-    with_x: Signs | None = None
-    with_y: Signs = (1, -1)
 
 
 def join(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -99,20 +94,20 @@ REFERENCES = {
     "multiply": Reference(np.multiply, operator.mul),
     "divide": Reference(_divide, operator.truediv),
     "pow": Reference(np.power, mpmath.power),
-    "negative": Reference(np.negative, None, (-1, 1)),
-    "conj": Reference(np.conj, None, (-1, 1)),
-    "reciprocal": Reference(lambda z: _divide(np.ones_like(z), z), lambda z: 1 / z, (-1, 1)),
-    "sign": Reference(_sign, mpmath.sign, (-1, 1)),
-    "real": Reference(np.real, None, (-1, 1), (1, 1)),
-    "imag": Reference(np.imag, None, (1, 1), (-1, 1)),
-    "abs": Reference(np.abs, abs, (1, 1), (1, 1)),
-    "abs2": Reference(_abs2, None, (1, 1), (1, 1)),
-    "angle": Reference(np.angle, mpmath.arg, None, (-1, 1)),
+    "negative": Reference(np.negative),
+    "conj": Reference(np.conj),
+    "reciprocal": Reference(lambda z: _divide(np.ones_like(z), z), lambda z: 1 / z),
+    "sign": Reference(_sign, mpmath.sign),
+    "real": Reference(np.real),
+    "imag": Reference(np.imag),
+    "abs": Reference(np.abs, abs),
+    "abs2": Reference(_abs2),
+    "angle": Reference(np.angle, mpmath.arg),
     "exp": Reference(np.exp, mpmath.exp),
     "log": Reference(np.log, mpmath.log),
-    "sin": Reference(np.sin, mpmath.sin, (-1, 1)),
-    "cos": Reference(np.cos, mpmath.cos, (1, -1)),
-    "tanh": Reference(np.tanh, mpmath.tanh, (-1, 1)),
+    "sin": Reference(np.sin, mpmath.sin),
+    "cos": Reference(np.cos, mpmath.cos),
+    "tanh": Reference(np.tanh, mpmath.tanh),
     "sqrt": Reference(np.sqrt, mpmath.sqrt),
     "rsqrt": Reference(_rsqrt, lambda z: 1 / mpmath.sqrt(z)),
     "polar": Reference(lambda r, t: join(r * np.cos(t), r * np.sin(t)), mpmath.rect),

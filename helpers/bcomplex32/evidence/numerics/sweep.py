@@ -17,12 +17,11 @@ from ...table import OPERATIONS, UNARY
 from ..modes import compiled
 from . import accuracy
 from .accuracy import INPUT_CLASSES, SAMPLES, Tally
-from .reference import REFERENCES, Signs, round_to_bits, true_values
+from .reference import round_to_bits, true_values
 
 SCHEMA_VERSION = 1
 EVERY_INPUT = "every_input"
 BLOCK = 2**19
-_ROWS = BLOCK // 2**17  # sizes of x in a block, each with both signs and all 2**16 values of y
 _PASS_THROUGH = ("Identity", "IdentityN", "PreventGradient", "StopGradient")
 
 
@@ -78,14 +77,12 @@ def measure_block(job: Job, block: int, function: Callable[..., Any]) -> dict[st
     if job.inputs != EVERY_INPUT:
         planes = 2 * len(OPERATIONS[job.operation].arguments)
         inputs = SAMPLES[job.inputs](np.random.default_rng(block), planes, BLOCK)
-        expected = _expected(job.operation, inputs)
     else:
         inputs = block_inputs(block)
-        expected = expected_by_symmetry(job.operation, inputs)
     outputs = accuracy.to_bits(function(*accuracy.to_pairs(inputs)))
 
     # Only what differs from the correctly rounded bits needs a closer look.
-    differs = (outputs != expected).any(0)
+    differs = (outputs != _expected(job.operation, inputs)).any(0)
     tallies = accuracy.measure(job.operation, inputs[:, differs], outputs[:, differs])
     classes = accuracy.classify(inputs)
     for index, label in enumerate(INPUT_CLASSES):
@@ -95,25 +92,9 @@ def measure_block(job: Job, block: int, function: Callable[..., Any]) -> dict[st
 
 
 def block_inputs(block: int) -> np.ndarray:
-    """A few sizes of x against every y, as four quadrants: ++, -+, +- and --."""
-    sizes = np.arange(block * _ROWS, (block + 1) * _ROWS, dtype=np.uint16)
-    x, y = np.repeat(sizes, 2**15), np.tile(np.arange(2**15, dtype=np.uint16), _ROWS)
-    return np.stack([np.tile(np.r_[x, x | 0x8000], 2), np.r_[y, y, y | 0x8000, y | 0x8000]])
-
-
-def expected_by_symmetry(name: str, inputs: np.ndarray) -> np.ndarray:
-    """Correctly rounded bits for a block, from the reference on one or two of its quadrants."""
-
-    def with_mirror(bits: np.ndarray, signs: Signs) -> np.ndarray:
-        flips = np.array([[0x8000 * (sign < 0)] for sign in signs[: len(bits)]], np.uint16)
-        return np.concatenate([bits, bits ^ flips], axis=1)
-
-    reference = REFERENCES[name]
-    if reference.with_x is None:
-        upper = _expected(name, inputs[:, : BLOCK // 2])
-    else:
-        upper = with_mirror(_expected(name, inputs[:, : BLOCK // 4]), reference.with_x)
-    return with_mirror(upper, reference.with_y)
+    """A few bit patterns of x, each against every y."""
+    words = np.arange(block * BLOCK, (block + 1) * BLOCK)
+    return np.array(np.divmod(words, 2**16), np.uint16)
 
 
 def _expected(name: str, inputs: np.ndarray) -> np.ndarray:
