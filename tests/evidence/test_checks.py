@@ -11,7 +11,7 @@ from bcomplex32.evidence.multiply.graphs import check_graphdef, check_saved_mode
 from bcomplex32.evidence.multiply.placement import check_fused_rounding
 from bcomplex32.evidence.multiply.storage import check_storage
 from bcomplex32.evidence.records import Check, merge, to_json, verdict
-from bcomplex32.evidence.setup.workload import GRADIENTS, MODES, PLANES, pair_step, seeded_spectra
+from bcomplex32.evidence.setup.workload import GRADIENTS, MODES, pair_step, seeded_spectra
 
 MULTIPLY = bc.bcomplex32_mul
 
@@ -73,9 +73,14 @@ def test_the_record_of_a_sound_run(cli):
         assert {(c["differing"], c["max_error"]) for c in outputs.values()} == {(0, 0)}
         assert [c["finite_nonzero"] for c in outputs.values()] == [96, 96, 1, 96, 96, 96, 96]
         assert {outputs[name]["dtype"] for name in GRADIENTS} == {"bfloat16"}
-    assert checks["values"]["details"]["xla_loss_tolerance"] == 0
-    assert checks["graphdef"]["details"]["oracle"]["findings"]
-    assert set(checks["saved_model"]["details"]["inputs"]) == set(PLANES)
+    assert "may differ" not in checks["values"]["summary"]
+    assert checks["graphdef"]["details"]["oracle"]
+    assert set(checks["saved_model"]["details"]["differing"]) == {
+        "real",
+        "imag",
+        "loss",
+        *GRADIENTS,
+    }
     assert "[1 1 3]" in checks["saved_model"]["details"]["mismatch_refusal"]
 
 
@@ -132,7 +137,7 @@ def test_a_dropped_rounding_is_noticed(workload, monkeypatch):
     dtypes = iter([tf.float32, tf.bfloat16])
     monkeypatch.setattr(bc, "bcomplex32_mul", lambda *p: unguarded(*p, dtype=next(dtypes)))
     check = check_fused_rounding(workload)
-    assert (check.status, check.details["kept"]) == ("failed", False)
+    assert check.status == "failed"
     assert check.details["differing_from_dropped"] < check.details["differing_from_kept"]
 
 
@@ -189,7 +194,7 @@ def test_zeros_of_either_sign_match_the_oracle(make_workload):
 )
 def test_only_a_long_xla_loss_has_a_tolerance(make_workload, size, mode, factor, status):
     workload = make_workload(*seeded_spectra((size,), seed=0))
-    workload.run(pair_step, mode).values["loss"] *= np.float32(factor)
+    workload.run(pair_step, mode)["loss"] *= np.float32(factor)
     assert check_values(workload).status == status
 
 

@@ -33,7 +33,7 @@ def test_every_check_runs_on_a_second_device(make_workload):
     checks = {check.name: check for check in run_checks(make_workload(device="CPU:1"))}
     assert checks.pop("gpu").status == "not run"
     assert {check.status for check in checks.values()} == {"passed"}
-    assert set(checks["xla"].details["output_devices"].values()) == {"CPU:1"}
+    assert set(checks["placement"].details["outputs"]["xla"].values()) == {"CPU:1"}
 
 
 def test_an_output_made_elsewhere_is_noticed(make_workload, monkeypatch):
@@ -134,7 +134,7 @@ def test_every_check_passes_on_the_gpu(workload):
     checks = {check.name: check for check in run_checks(workload)}
     assert {check.status for check in checks.values()} == {"passed"}
     assert checks["gpu"].details["peak_bytes_used"] > 0
-    assert set(checks["xla"].details["output_devices"].values()) == {"GPU:0"}
+    assert set(checks["placement"].details["outputs"]["xla"].values()) == {"GPU:0"}
 
 
 @pytest.mark.full

@@ -1,6 +1,7 @@
 """The pair path against the oracle, bit for bit: values, loss and gradients in every mode."""
 
-from dataclasses import replace
+import itertools
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -19,45 +20,25 @@ _FLOAT32 = np.finfo(np.float32)
 
 def check_values(workload: Workload) -> Check:
     """The product's planes and the loss."""
-    promised = _in_range(*_operands(workload))
+    in_range = _in_range(*_operands(workload))
     # An element that overflows takes the loss with it, to infinity or to NaN as the kernel has it.
-    has_loss = promised.all() or np.isfinite(workload.run(oracle_step, "eager").values["loss"])
-    modes = _compare(workload, {"real": promised, "imag": promised, "loss": has_loss})
-    losses = {mode: float(workload.run(pair_step, mode).values["loss"]) for mode in MODES}
-    tolerance = XLA_LOSS_TOLERANCE if workload.signal.size > XLA_LOSS_EXACT_UP_TO else 0.0
-    xla_loss = modes["xla"]["loss"]
-    allowed = tolerance * abs(float(workload.run(oracle_step, "xla").values["loss"]))
-    xla_loss["tolerated"] = 0 < xla_loss["max_error"] < allowed
-
-    success = (
-        f"All {_telling(modes, 'real', 'imag'):,} finite non-zero components of the product, and "
-        "the loss, equal the oracle's bit for bit in eager, graph and XLA modes."
-    )
-    if tolerance:
-        success += f" At this size XLA's loss alone may differ, by {tolerance:g} of its value."
-    details = {"modes": modes, "loss": losses, "xla_loss_tolerance": tolerance}
-    title, result = "Product and loss match the oracle", _result(modes, "real", "imag")
-    check = judge("values", title, _faults(modes), success, details, result)
-    return _qualified(check, promised, {"product": ("real", "imag"), "loss": ("loss",)})
+    has_loss = in_range.all() or np.isfinite(workload.run(oracle_step, "eager")["loss"].numpy())
+    promised = {"real": in_range, "imag": in_range, "loss": has_loss}
+    groups = {"product": ("real", "imag"), "loss": ("loss",)}
+    return _check("values", "Product and loss match the oracle", workload, promised, groups)
 
 
 def check_gradients(workload: Workload) -> Check:
     """The loss's gradients for the four planes."""
     signal, filter_ = _operands(workload)
-    product = workload.run(oracle_step, "eager").values
+    product = workload.run(oracle_step, "eager")
     scale = 2 / workload.signal.size
-    incoming = [scale * product[part].astype(np.float64) for part in ("real", "imag")]
+    incoming = [scale * product[part].numpy().astype(np.float64) for part in ("real", "imag")]
     # The backward pass multiplies too, so it is held to the same range.
-    promised = _in_range(signal, filter_) & _in_range(incoming, signal + filter_)
-    modes = _compare(workload, dict.fromkeys(GRADIENTS, promised))
-    success = (
-        f"All {_telling(modes, *GRADIENTS):,} finite non-zero components of the four gradients "
-        "are bfloat16 and equal the oracle's bit for bit in eager, graph and XLA modes."
-    )
-    title, result = "Gradients match the oracle", _result(modes, *GRADIENTS)
-    check = judge("gradients", title, _faults(modes), success, {"modes": modes}, result)
+    in_range = _in_range(signal, filter_) & _in_range(incoming, signal + filter_)
+    promised = dict.fromkeys(GRADIENTS, in_range)
     groups = {"signal's gradient": GRADIENTS[:2], "filter's gradient": GRADIENTS[2:]}
-    return _qualified(check, promised, groups)
+    return _check("gradients", "Gradients match the oracle", workload, promised, groups)
 
 
 def _operands(workload: Workload) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -77,56 +58,46 @@ def _in_range(left: list[np.ndarray], right: list[np.ndarray]) -> np.ndarray:
     return np.logical_and.reduce(masks + [is_normal(x) for x in left + right])
 
 
-def _compare(workload: Workload, promised: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    eager = workload.run(pair_step, "eager").values
+def _check(
+    name: str, title: str, workload: Workload, promised: dict[str, Any], groups: dict[str, Any]
+) -> Check:
+    """Compares each output where it is `promised`. To pass, each of their `groups` needs a say."""
     modes: dict[str, dict[str, Any]] = {mode: {} for mode in MODES}
-    for mode in MODES:
-        ours, theirs = (workload.run(step, mode).values for step in (pair_step, oracle_step))
-        for name, where in promised.items():
-            modes[mode][name] = compare_bits(ours[name], theirs[name], where)
-            if name != "loss":  # a compiler could mislead both branches alike
-                moved = differing_bits(ours[name], eager[name]) & where
-                modes[mode][name]["differing_from_eager"] = int(np.count_nonzero(moved))
-    return modes
+    faults, notes, is_long = [], [], workload.signal.size > XLA_LOSS_EXACT_UP_TO
+    for mode, output in itertools.product(MODES, promised):
+        runs = (pair_step, mode), (oracle_step, mode), (pair_step, "eager")
+        ours, theirs, eager = (np.asarray(workload.run(*run)[output]) for run in runs)
+        found = modes[mode][output] = compare_bits(ours, theirs, promised[output])
+        allowed = 0.0
+        if is_long and (mode, output) == ("xla", "loss"):
+            allowed = XLA_LOSS_TOLERANCE * abs(float(theirs))
+            notes.append(f"XLA's long sum alone may differ, by {XLA_LOSS_TOLERANCE:g} of the loss.")
+        if found["differing"] and not 0 < found["max_error"] < allowed:
+            faults.append(f"in {mode} mode the oracle has other bits for {output}")
+        elif output != "loss" and (differing_bits(ours, eager) & promised[output]).any():
+            faults.append(f"{mode} and eager modes disagree on {output}")  # both were misled alike
 
+    def counts(key: str, outputs: Collection[str]) -> list[int]:
+        return [sum(found[output][key] for output in outputs) for found in modes.values()]
 
-def _faults(modes: dict[str, dict[str, Any]]) -> list[str]:
-    faults = []
-    for mode, outputs in modes.items():
-        wrong = [name for name, c in outputs.items() if c["differing"] and not c.get("tolerated")]
-        moved = [name for name, c in outputs.items() if c.get("differing_from_eager")]
-        if wrong:
-            faults.append(f"in {mode} mode the oracle has other bits for {', '.join(wrong)}")
-        elif moved:
-            faults.append(f"{mode} and eager modes disagree on {', '.join(moved)}")
-    return faults
-
-
-def _telling(modes: dict[str, dict[str, Any]], *names: str) -> int:
-    return min(sum(outputs[name]["finite_nonzero"] for name in names) for outputs in modes.values())
-
-
-def _result(modes: dict[str, dict[str, Any]], *names: str) -> str:
-    worst = max(sum(outputs[name]["differing"] for name in names) for outputs in modes.values())
-    return f"{worst:,} of {_telling(modes, *names):,} components differ in any bit"
-
-
-def _qualified(check: Check, promised: np.ndarray, groups: dict[str, Any]) -> Check:
-    """Says what was left out, and withholds a pass if only zeros or infinities were compared."""
-    outside = promised.size - int(np.count_nonzero(promised))
-    check = replace(check, details=check.details | {"out_of_range": outside})
-    modes = check.details["modes"]
-    empty = [label for label, names in groups.items() if not _telling(modes, *names)]
-    if empty and check.status == "passed":
+    outside = max(np.size(where) - np.count_nonzero(where) for where in promised.values())
+    if outside:
+        notes.append(f"Left out: {outside:,} elements whose products leave float32's normal range.")
+    details = {"modes": modes, "out_of_range": outside}
+    empty = [label for label, group in groups.items() if not min(counts("finite_nonzero", group))]
+    if empty and not faults:
         summary = (
             f"The {' and the '.join(empty)} held no finite non-zero value to compare: the data "
             "is zero, underflows or overflows. Scale it nearer to 1."
         )
-        return replace(check, status="inconclusive", summary=summary)
-    if outside:
-        note = f" Left out: {outside:,} elements whose products leave float32's normal range."
-        return replace(check, summary=check.summary + note)
-    return check
+        return Check(name, title, "inconclusive", summary, details)
+    telling = min(counts("finite_nonzero", promised))
+    success = (
+        f"All {telling:,} finite non-zero components of the {' and the '.join(groups)} equal the "
+        "oracle's bit for bit in eager, graph and XLA modes."
+    )
+    result = f"{max(counts('differing', promised)):,} of {telling:,} components differ in any bit"
+    return judge(name, title, faults, " ".join([success, *notes]), details, result)
 
 
 def oracle_step(

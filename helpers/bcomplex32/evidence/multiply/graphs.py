@@ -9,9 +9,8 @@ import tensorflow as tf
 from ..modes import in_mode, reloaded
 from ..numerics.distance import differing_bits
 from ..records import Check, judge
-from ..scans import count_hlo_types, graph_nodes, hlo_stages, scan_graphdef
-from ..setup.devices import short_name
-from ..setup.workload import PLANES, Computation, Outputs, Workload, pair_step, to_host
+from ..scans import count_hlo_types, hlo_stages, scan_graphdef
+from ..setup.workload import PLANES, Computation, Outputs, Workload, pair_step
 from .agreement import oracle_step
 
 
@@ -29,25 +28,18 @@ def hlo_of(workload: Workload, step: Computation) -> dict[str, str]:
 
 def check_graphdef(workload: Workload) -> Check:
     """Scans the pair path, and the oracle to show that the scan can find something."""
-    details: dict[str, Any] = {}
-    for branch, step in {"pair": pair_step, "oracle": oracle_step}.items():
-        graph_def = graphdef_of(workload, step)
-        details[branch] = {
-            "nodes": sum(1 for _ in graph_nodes(graph_def)),
-            "functions": len(graph_def.library.function),
-            "findings": [finding._asdict() for finding in scan_graphdef(graph_def)],
-        }
+    ours, theirs = (scan_graphdef(graphdef_of(workload, step)) for step in (pair_step, oracle_step))
     faults = []
-    if ops := sorted({finding["op"] for finding in details["pair"]["findings"]}):
+    if ops := sorted({finding.op for finding in ours}):
         faults.append(f"the pair path has complex nodes ({', '.join(ops)})")
-    if not details["oracle"]["findings"]:
+    if not theirs:
         faults.append("the scan missed the oracle's complex64")
     success = (
         "The pair path's GraphDef, forward and backward, has no complex dtype and no complex op. "
         "The same scan flags the oracle."
     )
-    ours, theirs = (len(branch["findings"]) for branch in details.values())
-    result = f"{ours} complex nodes, against {theirs} in the oracle"
+    details = {"pair": [x._asdict() for x in ours], "oracle": [x._asdict() for x in theirs]}
+    result = f"{len(ours)} complex nodes, against {len(theirs)} in the oracle"
     return judge("graphdef", "The GraphDef holds nothing complex", faults, success, details, result)
 
 
@@ -65,22 +57,15 @@ def check_xla(workload: Workload) -> Check:
         if not tokens["oracle"][stage]["c64"]:
             faults.append(f"the scan missed c64 in the oracle's {stage}")
     compiled = in_mode(pair_step, "xla", workload.specs(dynamic=True))
-    refused = "shape" in _error_at_unequal_planes(workload, compiled).lower()
-    if not refused:
+    if "shape" not in _error_at_unequal_planes(workload, compiled).lower():
         faults.append("XLA broadcast planes of unequal shapes")
-    devices = workload.run(pair_step, "xla").devices
-    details = {
-        "tokens": tokens,
-        "output_devices": {name: short_name(device) for name, device in devices.items()},
-        "unequal_planes_refused": refused,
-    }
     success = (
         "The pair path's HLO has bf16 and neither c64 nor c128, before and after optimisation. "
         "The same count finds c64 in the oracle. Unequal planes do not compile."
     )
     ours, theirs = (sum(c["c64"] + c["c128"] for c in t.values()) for t in tokens.values())
     result = f"{ours} mentions of a complex type, against {theirs} in the oracle"
-    return judge("xla", "XLA compiles it with no complex type", faults, success, details, result)
+    return judge("xla", "XLA compiles it with no complex type", faults, success, tokens, result)
 
 
 def check_saved_model(workload: Workload) -> Check:
@@ -93,23 +78,18 @@ def check_saved_model(workload: Workload) -> Check:
 
     planes = workload.planes
     with workload.device.scope():
-        before, after = (to_host(function(*planes)).values for function in (step, by_name))
+        before, after = step(*planes), by_name(*planes)
     error = _error_at_unequal_planes(workload, by_name)
     refusal = re.search(r"assertion failed: (.*has shape.*)", error)  # without the stack trace
     differing = {
-        name: int(np.count_nonzero(differing_bits(after[name], values)))
+        name: int(np.count_nonzero(differing_bits(after[name].numpy(), values.numpy())))
         for name, values in before.items()
     }
 
     faults = [f"{name} changed on reloading" for name, count in differing.items() if count]
     if refusal is None:
         faults.append("the reloaded model did not refuse planes of lengths 3 and 1")
-    details = {
-        "inputs": _describe(serve.structured_input_signature[1]),
-        "outputs": _describe(serve.structured_outputs),
-        "differing": differing,
-        "mismatch_refusal": refusal and refusal[1].strip(),
-    }
+    details = {"differing": differing, "mismatch_refusal": refusal and refusal[1].strip()}
     success = (
         f"The reloaded model takes {len(PLANES)} named planes, returns "
         f"{len(after)} named outputs with the same bits as before, and refuses unequal shapes."
@@ -129,10 +109,3 @@ def _error_at_unequal_planes(workload: Workload, step: Computation) -> str:
     except tf.errors.InvalidArgumentError as error:
         return error.message
     return ""
-
-
-def _describe(specs: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    return {
-        name: {"dtype": spec.dtype.name, "shape": spec.shape.as_list()}
-        for name, spec in sorted(specs.items())
-    }

@@ -1,6 +1,5 @@
 """What the device did: where the outputs were made, and whether fusion keeps our rounding."""
 
-import os
 import subprocess
 
 import ml_dtypes
@@ -22,7 +21,9 @@ _PROBE_SIZE = 4096
 def check_placement(workload: Workload) -> Check:
     """Reads the device of every output in every mode."""
     outputs = {
-        mode: {name: short_name(at) for name, at in workload.run(pair_step, mode).devices.items()}
+        mode: {
+            name: short_name(x.backing_device) for name, x in workload.run(pair_step, mode).items()
+        }
         for mode in MODES
     }
     chosen = workload.device.name
@@ -73,10 +74,9 @@ def check_fused_rounding(workload: Workload) -> Check:
         f"Two products compiled together match two rounded products in all {ours.size:,} "
         f"components. Dropping the rounding between them would change {counts['sensitive']:,}."
     )
-    details = counts | {"kept": not faults, "xla_flags": os.environ.get("XLA_FLAGS", "")}
     result = f"{counts['differing_from_kept']:,} of {ours.size:,} components change when compiled"
     title = "Fusion keeps the bf16 rounding"
-    return judge("fused_rounding", title, faults, success, details, result)
+    return judge("fused_rounding", title, faults, success, counts, result)
 
 
 def check_gpu(workload: Workload) -> Check:
@@ -84,7 +84,6 @@ def check_gpu(workload: Workload) -> Check:
     title = "The workload runs on a GPU"
     if workload.device.kind != "gpu":
         return Check("gpu", title, "not run", "This run used the CPU: it says nothing about GPUs.")
-    placement = check_placement(workload)
     about = device_details(tf.config.get_visible_devices("GPU")[0])
     name = about.get("device_name", "an unnamed GPU")
     details = {
@@ -92,9 +91,10 @@ def check_gpu(workload: Workload) -> Check:
         "compute_capability": about.get("compute_capability", "unknown"),
         "total_memory": _total_memory(name),
         "peak_bytes_used": tf.config.experimental.get_memory_info(workload.device.name)["peak"],
-        **placement.details,
     }
-    faults = [] if placement.status == "passed" else ["some outputs were made elsewhere"]
+    faults = (
+        [] if check_placement(workload).status == "passed" else ["some outputs were made elsewhere"]
+    )
     success = (
         f"The outputs were made on {name}: compute capability {details['compute_capability']}, "
         f"memory {details['total_memory']}."

@@ -55,12 +55,7 @@ def check_storage(workload: Workload) -> Check:
         f"All {patterns.size:,} bit patterns survive conversion, and all {values.size:,} values "
         "on or beside a rounding tie go the right way."
     )
-    details = {
-        "pair_bytes": pair_bytes,
-        "complex64_bytes": complex64_bytes,
-        "bit_patterns": {"tried": patterns.size, "changed": changed},
-        "rounding_cases": {"tried": values.size, "wrong": misrounded},
-    }
+    details = {"pair_bytes": pair_bytes, "complex64_bytes": complex64_bytes}
     result = (
         f"{pair_bytes:,} bytes against {complex64_bytes:,}; "
         f"{misrounded:,} of {values.size:,} hard cases misrounded"

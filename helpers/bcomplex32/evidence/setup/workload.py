@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -19,13 +19,6 @@ GRADIENTS = tuple(f"grad_{plane}" for plane in PLANES)
 
 Outputs = dict[str, tf.Tensor]
 Computation = Callable[..., Outputs]
-
-
-class Result(NamedTuple):
-    """A step's outputs on the host, and the device that each was made on."""
-
-    values: dict[str, np.ndarray]
-    devices: dict[str, str]
 
 
 def pair_step(
@@ -84,15 +77,7 @@ class Workload:
         """`step` as it runs in one of `MODES`, with a fully defined signature."""
         return in_mode(step, mode, self.specs())
 
-    def _run(self, step: Computation, mode: str) -> Result:
+    def _run(self, step: Computation, mode: str) -> Outputs:
         planes = self.planes
         with self.device.scope():
-            return to_host(self.function(step, mode)(*planes))
-
-
-def to_host(outputs: Outputs) -> Result:
-    """Copies a step's outputs to NumPy."""
-    return Result(
-        {name: np.asarray(tensor.numpy()) for name, tensor in outputs.items()},
-        {name: tensor.backing_device for name, tensor in outputs.items()},
-    )
+            return self.function(step, mode)(*planes)
