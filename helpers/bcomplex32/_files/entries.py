@@ -73,7 +73,7 @@ def joined_dtype(*parts: np.dtype) -> np.dtype:
 
 
 @contextlib.contextmanager
-def damage_reported(kind: str, writer: str = "the program that wrote it") -> Iterator[None]:
+def damage_reported(kind: str) -> Iterator[None]:
     """Turns a library's error, which on a damaged file can be of any type, into one line."""
     try:
         yield
@@ -81,6 +81,4 @@ def damage_reported(kind: str, writer: str = "the program that wrote it") -> Ite
         raise
     except Exception as error:
         cause = " ".join(str(error).split()) or type(error).__name__
-        raise DataError(
-            f"not a whole {kind} file ({cause}): write it again with {writer}; {FORMATS}"
-        ) from None
+        raise DataError(f"not a whole {kind} file ({cause}): save it again; {FORMATS}") from None

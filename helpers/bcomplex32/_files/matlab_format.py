@@ -141,7 +141,7 @@ def _other(kind: str) -> Entry:
 
 @contextlib.contextmanager
 def _damage_reported() -> Iterator[None]:
-    with damage_reported("MATLAB", "MATLAB's save"), warnings.catch_warnings():
+    with damage_reported("MATLAB"), warnings.catch_warnings():
         # SciPy only warns of a variable that it cannot read, or of a number format that it lacks.
         warnings.filterwarnings("error", "Unreadable|We do not support")
         yield

@@ -15,7 +15,6 @@ from .entries import FORMATS, DataError, Entry, damage_reported, damaged, passed
 
 # NumPy has no name for these dtypes, and writes them as raw bytes.
 _RAW = {2: np.dtype(ml_dtypes.bfloat16), 4: np.dtype(ml_dtypes.bcomplex32)}
-_WRITERS = {".npy": "numpy.save", ".npz": "numpy.savez"}
 
 
 @contextlib.contextmanager
@@ -27,7 +26,7 @@ def open_npy(path: Path) -> Iterator[dict[str, Entry]]:
 @contextlib.contextmanager
 def open_npz(path: Path) -> Iterator[dict[str, Entry]]:
     """The archive's arrays by name."""
-    with _damage_reported(".npz"):
+    with damage_reported(".npz"):
         archive = zipfile.ZipFile(path)
     with archive:
         entries = {}
@@ -45,7 +44,7 @@ def open_npz(path: Path) -> Iterator[dict[str, Entry]]:
 
 
 def _entry(open_stream: Callable[[], IO[bytes]], file_size: int, suffix: str) -> Entry:
-    with _damage_reported(suffix), open_stream() as stream:
+    with damage_reported(suffix), open_stream() as stream:
         if np.lib.format.read_magic(stream) == (1, 0):
             shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
         else:
@@ -60,13 +59,9 @@ def _entry(open_stream: Callable[[], IO[bytes]], file_size: int, suffix: str) ->
 
     def read() -> np.ndarray:
         size = math.prod(shape) * dtype.itemsize
-        with _damage_reported(suffix), open_stream() as stream:
+        with damage_reported(suffix), open_stream() as stream:
             if not 0 <= size <= available:
                 raise EOFError(f"a header announces {size:,} bytes that are not there")
             return np.lib.format.read_array(stream, allow_pickle=False).view(dtype)
 
     return Entry(shape, dtype, read)
-
-
-def _damage_reported(suffix: str) -> contextlib.AbstractContextManager[None]:
-    return damage_reported(suffix, _WRITERS[suffix])

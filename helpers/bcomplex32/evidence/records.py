@@ -1,7 +1,6 @@
 """What a check returns, how the checks of one run merge into its record, and committed records."""
 
 import json
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from importlib import resources
@@ -73,15 +72,8 @@ def to_json(record: Mapping[str, Any], indent: int | None = None) -> str:
 
 
 def _strict(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {str(key): _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    if hasattr(value, "tolist"):
-        return _strict(value.tolist())
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    return value
+    loose = json.dumps(value, default=lambda array: array.tolist())
+    return json.loads(loose, parse_constant=lambda word: str(float(word)))
 
 
 def recorded(name: str) -> dict[str, Any] | None:

@@ -79,14 +79,11 @@ def execute(path: Path, parameters: Mapping[str, Any]) -> tuple[nbformat.Noteboo
     """
     for library in ("papermill", "asyncio"):  # both log tracebacks of what we report in a line
         logging.getLogger(library).setLevel(logging.CRITICAL)
-    notebook = nbformat.read(path, as_version=4)
-    for cell in cells.code_cells(notebook):
-        cell.outputs, cell.execution_count = [], None
     died = None
     # papermill reads braces in a path as a template, so it gets none of the user's paths.
     with tempfile.TemporaryDirectory() as scratch, Kernel() as manager:
         source, executed = Path(scratch, "source.ipynb"), Path(scratch, "executed.ipynb")
-        nbformat.write(notebook, source)
+        source.write_bytes(path.read_bytes())
         refuse_unknown(parameters, papermill.inspect_notebook(source))
         try:
             papermill.execute_notebook(
