@@ -67,7 +67,7 @@ def test_values_are_rounded_once_and_infinities_kept(tmp_path):
     [
         ({"z": WOVEN}, "last axis of 2", Z),
         ({"z": (WOVEN * 2).astype(np.int16)}, "last axis of 2", 2 * Z),
-        ({"z": -Z, "z_real": Z.real, "z_imag": Z.imag}, "z and also z_real", Z),
+        ({"z": -Z, "z_real": Z.real, "z_imag": Z.imag}, "z is there beside z_real", Z),
     ],
 )
 def test_an_ambiguity_names_the_option_that_settles_it(tmp_path, arrays, cause, settled):

@@ -34,22 +34,22 @@ class Entry(NamedTuple):
     read: Callable[[], np.ndarray]
     chunk: int = 0  # elements that are unpacked at once, which can be more than it has
     is_scalar: bool = False  # although its shape is (1, 1), as in MATLAB
-    passed_over: str = ""  # why it is not read, in words that follow its name
-    is_damaged: bool = False  # so it may be an array, and a read of all must not leave it out
+    refusal: DataError | None = None  # why it cannot be read, in words that follow its name
+    is_offered: bool = True  # it may be an array, so a read of all must not leave it out
+
+
+def refused(reason: str, option: str = "") -> Entry:
+    """An entry that is damaged or unclear. It stops only a read that includes it."""
+
+    def read() -> NoReturn:
+        raise DataError(reason, option)
+
+    return Entry((), np.dtype(float), read, refusal=DataError(reason, option))
 
 
 def passed_over(reason: str) -> Entry:
     """Something other than an array of numbers. It is an error only to ask for it by name."""
-
-    def read() -> NoReturn:
-        raise DataError(reason)
-
-    return Entry((), np.dtype(float), read, passed_over=reason)
-
-
-def damaged(error: DataError) -> Entry:
-    """An entry whose header cannot be read. It stops only a read that includes it."""
-    return passed_over(f"cannot be read: {error}")._replace(is_damaged=True)
+    return refused(reason)._replace(is_offered=False)
 
 
 def is_complex(array: np.ndarray | Entry) -> bool:

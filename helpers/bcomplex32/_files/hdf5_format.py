@@ -11,7 +11,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from .entries import DataError, Entry, damage_reported, damaged, joined, joined_dtype, passed_over
+from .entries import DataError, Entry, damage_reported, joined, joined_dtype, passed_over, refused
 
 # The names that programs give to the two fields of a complex number, in lower case.
 _PARTS = re.compile(r"r,i|i,q|re(al)?(_?part)?,im(ag(inary)?)?(_?part)?|in_?phase,quadrature")
@@ -63,7 +63,7 @@ def open_hdf5(
         if dataset.external or any(source.file_name != "." for source in sources):
             return passed_over(_ELSEWHERE)
         parts = [entry_of(_follow(dataset.file, x.dset_name.encode())) for x in sources]
-        entry = next((part for part in parts if part.passed_over), None) or describe(dataset)
+        entry = next((part for part in parts if part.refusal), None) or describe(dataset)
         return entry._replace(chunk=max(x.chunk for x in (entry, *parts)))
 
     # From a file object HDF5 takes no lock, so it also reads what a notebook still has open.
@@ -89,7 +89,7 @@ def open_hdf5(
             except _NotHere as reason:
                 entries[name] = passed_over(str(reason))
             except DataError as error:
-                entries[name] = damaged(error)
+                entries[name] = refused(f"cannot be read: {error}")
         yield entries
 
 

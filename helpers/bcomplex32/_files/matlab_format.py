@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import scipy.io
 
-from .entries import DataError, Entry, damage_reported, damaged, joined_dtype, passed_over
+from .entries import DataError, Entry, damage_reported, joined_dtype, passed_over, refused
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _DTYPES = {"double": "float64", "single": "float32", "logical": "bool"} | {x: x for x in _INTEGERS}
@@ -52,7 +52,7 @@ def open_mat(path: Path) -> Iterator[dict[str, Entry]]:
                 with _damage_reported():
                     name, entry = _describe(variable)
             except DataError as error:
-                name, entry = f"variable {number}", damaged(error)
+                name, entry = f"variable {number}", refused(f"cannot be read: {error}")
             entries.setdefault(name, entry)
         yield {name: entry for name, entry in entries.items() if not name.startswith("__")}
 

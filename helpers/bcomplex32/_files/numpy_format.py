@@ -11,7 +11,7 @@ from typing import IO
 import ml_dtypes
 import numpy as np
 
-from .entries import FORMATS, DataError, Entry, damage_reported, damaged, passed_over
+from .entries import FORMATS, DataError, Entry, damage_reported, passed_over, refused
 
 # NumPy has no name for these dtypes, and writes them as raw bytes.
 _RAW = {2: np.dtype(ml_dtypes.bfloat16), 4: np.dtype(ml_dtypes.bcomplex32)}
@@ -34,7 +34,7 @@ def open_npz(path: Path) -> Iterator[dict[str, Entry]]:
             try:
                 entry = _entry(functools.partial(archive.open, info), info.file_size, ".npz")
             except DataError as error:
-                entry = damaged(error)
+                entry = refused(f"cannot be read: {error}")
             entries[info.filename[:-4]] = entry
         if not entries:
             raise DataError(
