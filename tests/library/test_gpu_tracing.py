@@ -13,8 +13,11 @@ import bcomplex32 as bc
 from bcomplex32._core import internals
 from bcomplex32._core.precision import narrow, widen
 from bcomplex32._core.target import CPU, H100, Target, building_for
+from bcomplex32._porting.rules.walk import Walk, keeping
+from bcomplex32._porting.tracing.program import read
 from bcomplex32.evidence.benchmark.operations import TASKS
 from bcomplex32.evidence.gpu import LINEAR, with_gradients
+from bcomplex32.evidence.numerics.distance import decibels
 from bcomplex32.evidence.scans import graph_nodes
 from modes import bits, in_mode, run, values
 
@@ -121,14 +124,33 @@ def test_transformations_go_through_the_guard(mode, transform):
     assert found[CPU].any() and np.array_equal(found[CPU], found[H100])
 
 
-@pytest.mark.parametrize("name", ["rfft", "irfft", "prime_fft", "float32_matmul"])
-def test_float32_operands_never_meet_tensor_float_32(name):
-    with building_for(CPU):
-        expected = values(run("graph", LINEAR[name], SQUARE))
+def on_tensor_cores(function, *arguments):
+    """Runs the graph that is traced beside a GPU, with each float32 product's operands cut."""
+
+    def cut(x):
+        return tf.bitcast(tf.bitcast(x, tf.int32) & -(2**13), x.dtype)
+
+    def build_op(node, *inputs):
+        if re.search("MatMul|Einsum", node.op.type) and inputs[0].dtype == tf.float32:
+            inputs = map(cut, inputs)
+        return keeping(frozenset())(node, *inputs)
+
     with building_for(H100):
-        assert product_dtypes(LINEAR[name]) == {"float64"}
-        got = values(run("graph", LINEAR[name], SQUARE))
-    np.testing.assert_allclose(got, expected, rtol=2**-7, atol=1e-5)
+        graph = in_mode("graph", function, *arguments).get_concrete_function().graph
+    program, closure = read(graph, is_compiled=True)
+    for step in program.all_steps():
+        step.gradient = None
+    return Walk(build_op)(program, [*tf.nest.flatten(arguments), *closure])
+
+
+@pytest.mark.parametrize("name", ["rfft", "irfft", "prime_fft", "float32_matmul"])
+def test_float32_operands_lose_nothing_to_tensor_float_32(name):
+    results = run("graph", with_gradients(LINEAR[name]), SQUARE)
+    expected = [x for x in tf.nest.flatten(results) if x is not None]
+    for found, truth in zip(
+        on_tensor_cores(with_gradients(LINEAR[name]), SQUARE), expected, strict=True
+    ):
+        np.testing.assert_allclose(values(found), values(truth), rtol=2**-7, atol=1e-5)
 
 
 PORTED = {
@@ -136,20 +158,72 @@ PORTED = {
     "a real factor": lambda z: z @ tf.cast(tf.abs(z), z.dtype),
     "tiny matrices": lambda z: tf.reshape(z, [-1, 2, 2]) @ tf.reshape(z, [-1, 2, 2]),
     "einsum": lambda z: tf.einsum("ij,kj->ik", z, z),
+    "fft": lambda z: tf.signal.fft(tf.tile(z, [1, 48]) * tf.reshape(tf.tile(z, [6, 8]), [8, -1])),
+    "pruned": lambda z: tf.signal.fft(tf.pad(z, [[0, 0], [0, 504]]))[:, :9],
     "solve": lambda z: tf.linalg.solve(z, tf.transpose(z)),
     "inverse": tf.linalg.inv,
 }
+PLANES = [tf.constant(x, tf.float32) for x in np.random.default_rng(0).normal(size=(2, 8, 8))]
+
+
+def loss_and_gradients(function):
+    def step(x, y):
+        with tf.GradientTape() as tape:
+            tape.watch([x, y])
+            result = function(x, y)
+            loss = tf.reduce_sum(result**2)
+        return [result, *tape.gradient(loss, [x, y])]
+
+    return step
+
+
+def of_planes(name):
+    return lambda x, y: tf.math.imag(PORTED[name](tf.complex(x, y)))
+
+
+def assert_as_accurate_as_complex64(found, name):
+    truths = loss_and_gradients(of_planes(name))(*(tf.cast(x, tf.float64) for x in PLANES))
+    assert min(map(decibels, found, truths)) > 115
 
 
 @pytest.mark.parametrize("name", PORTED)
-def test_a_ports_complex_products_and_their_gradients_never_meet_it(name):
-    with building_for(CPU):
-        expected = run("graph", with_gradients(bc.port(PORTED[name])), SQUARE)
+def test_a_ports_complex_products_and_their_gradients_lose_nothing_to_it(name):
+    ported = bc.port(of_planes(name))
+    assert_as_accurate_as_complex64(on_tensor_cores(loss_and_gradients(ported), *PLANES), name)
     with building_for(H100):
-        assert product_dtypes(bc.port(PORTED[name])) == {"float64"}
-        got = run("graph", with_gradients(bc.port(PORTED[name])), SQUARE)
-    for found, truth in zip(*map(tf.nest.flatten, (got, expected)), strict=True):
-        np.testing.assert_allclose(values(found), values(truth), rtol=2**-7, atol=1e-5)
+        dtypes = product_dtypes(bc.port(PORTED[name]))
+    assert dtypes == {"float64" if name in ("solve", "inverse") else "float32"}
+
+
+def test_the_stand_in_for_tensor_cores_does_cut():
+    assert decibels(on_tensor_cores(tf.matmul, *PLANES)[0], tf.matmul(*PLANES)) < 70
+
+
+@pytest.mark.parametrize("name", ["tiny matrices", "einsum", "fft", "pruned"])
+def test_under_xla_each_product_asks_for_full_precision(name):
+    with building_for(H100):
+        step = tf.function(loss_and_gradients(bc.port(of_planes(name))), jit_compile=True)
+        code = step.experimental_get_compiler_ir(*PLANES)()
+        assert_as_accurate_as_complex64(step(*PLANES), name)
+    dots = re.findall(r".* dot\(.*", code)
+    assert dots and all("f32[" in dot and "={highest,highest}" in dot for dot in dots)
+
+
+@pytest.mark.parametrize("name", ["matmul", "fft"])
+def test_a_model_that_is_saved_beside_a_gpu_needs_no_float64(tmp_path, name):
+    module = tf.Module()
+    module.call = tf.function(bc.port(of_planes(name)))
+    with building_for(H100):
+        module.call(*PLANES)
+        tf.saved_model.save(module, tmp_path)
+    reloaded = tf.saved_model.load(tmp_path).call
+    step = loss_and_gradients(reloaded)
+    assert not any(node.attr["T"].type == tf.float64 for node in nodes_of("graph", step, *PLANES))
+    assert_as_accurate_as_complex64(on_tensor_cores(step, *PLANES), name)
+    with tf.GradientTape() as tape:
+        tape.watch(PLANES)
+        result = reloaded(*PLANES)[0, :2]
+    assert tape.jacobian(result, PLANES[0]).numpy().any()
 
 
 def test_products_stay_in_float32_where_that_loses_nothing():
@@ -169,7 +243,7 @@ def test_a_device_that_only_a_scope_names_gets_the_precautions(device):
         with tf.device(device):
             return tf.cond(z.real[0, 0] > 0, lambda: ported(z), lambda: z)
 
-    ported = bc.port(PORTED["matmul"])
+    ported = bc.port(PORTED["matmul" if "TPU" in device else "inverse"])
     assert product_dtypes(inside) == {"float64"}
     with tf.device(device):
         assert product_dtypes(ported) == {"float64"}

@@ -31,16 +31,20 @@ def with_rule(
     rule: Derivative,
     inputs: Tensors,
     to_save: Callable[[Tensors, Tensors], Derivative] | None = None,
+    is_differentiable: bool = False,
 ) -> list[tf.Tensor]:
     """Returns `forward(inputs)`, whose gradient is `rule(inputs, incoming gradients)`.
 
     The rule must be differentiable itself, and may use only the tensors that it is given. If a
-    SavedModel should store another form of it, `to_save(inputs, results)` makes that.
+    SavedModel should store another form of it, `to_save(inputs, results)` makes that. Where
+    TensorFlow loses the rule, the gradient raises an error, unless `forward` `is_differentiable`.
     """
 
     def in_graph(*given: tf.Tensor) -> list[tf.Tensor]:
-        results = forward([tf.stop_gradient(tensor) for tensor in given])
-        return _marker(results, given, rule, to_save(given, results) if to_save else rule)
+        results = forward(given if is_differentiable else [*map(tf.stop_gradient, given)])
+        saved_rule = to_save(given, results) if to_save else rule
+        guarded = results if is_differentiable else _guarded(results, given)
+        return _marker(guarded, given, rule, saved_rule)
 
     # Tapes must see nothing but the rule: ForwardAccumulator would give zeros for a marker.
     with internals.stop_recording():
@@ -107,7 +111,7 @@ def _marker(
             return [*[None] * count, *saved_rule(inputs, incoming[:count])]
         return [*[None] * count, *rule(op.inputs[count:], _dense(incoming[:count]))]
 
-    marked = _identity_with(gradient, [*_guarded(results, inputs), *inputs])
+    marked = _identity_with(gradient, [*results, *inputs])
     internals.vectorise_with(marked[0].op, count, functools.partial(_batched_marker, rule, count))
     return marked[:count]
 

@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 from numpy._core._multiarray_umath import __cpu_features__
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
+from tensorflow.compiler.xla import xla_data_pb2
 from tensorflow.compiler.xla.service.hlo_pb2 import HloProto
 from tensorflow.core.framework.graph_debug_info_pb2 import GraphDebugInfo
 from tensorflow.core.framework.types_pb2 import DataType as DataType
@@ -21,6 +22,7 @@ from tensorflow.python.ops import control_flow_v2_func_graphs
 from tensorflow.python.ops.parallel_for import pfor
 from tensorflow.python.saved_model import loader_impl, nested_structure_coder, save_context
 from tensorflow.python.trackable import data_structures
+from tensorflow.python.util import _pywrap_util_port
 
 # What tapes and forward accumulators see.
 is_recording = record.could_possibly_record
@@ -30,6 +32,7 @@ record_operation = record.record_operation
 
 # Whether the processor has AVX-512's products of bfloat16 values, as those with AMX do too.
 CPU_MULTIPLIES_BFLOAT16 = __cpu_features__.get("AVX512BF16", False)
+USES_ONEDNN = _pywrap_util_port.IsMklEnabled()
 
 # What a tf.Module puts around a tuple of variables.
 TupleWrapper = data_structures._TupleWrapper
@@ -45,6 +48,21 @@ read_saved_model = loader_impl.parse_saved_model_with_debug_info
 
 # An identity on a list of tensors that XLA does not look through. It runs only when compiled.
 optimization_barrier = gen_xla_ops.xla_optimization_barrier
+
+
+def dot_at_full_precision(a: tf.Tensor, b: tf.Tensor, rank: int) -> tf.Tensor:
+    """A matrix product for which XLA uses no TensorFloat-32. It runs only when compiled."""
+    batch, highest = range(rank - 2), [xla_data_pb2.PrecisionConfig.HIGHEST] * 2
+    axes = xla_data_pb2.DotDimensionNumbers(
+        lhs_contracting_dimensions=[rank - 1],
+        rhs_contracting_dimensions=[rank - 2],
+        lhs_batch_dimensions=batch,
+        rhs_batch_dimensions=batch,
+    )
+    precision = xla_data_pb2.PrecisionConfig(operand_precision=highest)
+    return gen_xla_ops.xla_dot_v2(
+        a, b, axes.SerializeToString(), precision.SerializeToString(), a.dtype
+    )
 
 
 # Whether a SavedModel is being written. TensorFlow traces each function again for that.

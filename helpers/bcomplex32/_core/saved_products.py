@@ -20,7 +20,8 @@ def widen_products(graph_def: Any) -> None:
     for function in graph_def.library.function:
         nodes = [node for node in function.node_def if ALL_BITS in node.name]
         chosen = [x for x in nodes if x.op in _PRODUCTS and x.attr["T"].type == _SINGLE]
-        casts = dict(_widen(function, node) for node in chosen)
+        if not (casts := dict(_widen(function, node) for node in chosen)):
+            continue
         for node in function.node_def:
             node.input[:] = [
                 x if casts.get(x) == f"{node.name}:y:0" else casts.get(x, x) for x in node.input

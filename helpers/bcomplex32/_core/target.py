@@ -16,6 +16,8 @@ from . import internals
 class Target:
     is_cpu: bool = True  # no other device could run it in this process
     multiplies_bfloat16: bool = internals.CPU_MULTIPLIES_BFLOAT16  # in hardware
+    onednn: bool = internals.USES_ONEDNN  # TensorFlow's setting, on a CPU
+    is_tpu: bool = False
     tensor_float_32: bool = True  # TensorFlow's setting
     xla: bool = False
     saved: bool = False  # a SavedModel is being written, which may later run on any device
@@ -33,6 +35,16 @@ class Target:
         return self.tensor_float_32 and (
             self.saved or (self.multiplies_bfloat16 and not self.is_cpu)
         )
+
+    @property
+    def spares_float64(self) -> bool:
+        """Whether products that would be cut have a faster form than float64 on this machine.
+
+        A SavedModel that is written on a CPU has none, and a TPU has one only under XLA.
+        """
+        is_compiled = self.xla and not self.saved
+        is_cut_here = self.tensor_float_32 and self.multiplies_bfloat16 and not self.is_cpu
+        return is_cut_here and (is_compiled or not self.is_tpu)
 
     @property
     def op_by_op(self) -> bool:
@@ -73,8 +85,9 @@ def _machine() -> Target:
     """The visible devices count, and so does one that a `tf.device` scope names."""
     enabled = tf.config.experimental.tensor_float_32_execution_enabled()
     others = [device for device in tf.config.get_visible_devices() if device.device_type != "CPU"]
-    if others or internals.device_types_in_scope() - {"CPU"}:
-        return Target(False, not others or any(map(_has_tensor_float_32, others)), enabled)
+    if kinds := {x.device_type for x in others} | internals.device_types_in_scope() - {"CPU"}:
+        is_recent = not others or any(map(_has_tensor_float_32, others))
+        return Target(False, is_recent, is_tpu="TPU" in kinds, tensor_float_32=enabled)
     return Target(tensor_float_32=enabled)
 
 

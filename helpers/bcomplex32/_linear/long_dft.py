@@ -12,10 +12,9 @@ import tensorflow as tf
 from .._core.algebra import product
 from .._core.barriers import stored
 from .._core.operands import Planes
-from .._core.precision import widen_for_product
-from .._core.saved_products import ALL_BITS
 from . import short_dft
 from .linear import resize, sizes
+from .real_products import exact_product
 
 FORWARD, INVERSE = -1, 1  # the sign of the exponent
 
@@ -101,13 +100,11 @@ def _butterflies(blocks: Planes, sign: int, scale: float) -> Planes:
     """
     a, radix, b = sizes(blocks[0])
     angles = sign * math.tau / radix * (np.outer(range(radix + 1), range(radix)) % radix)
-    dtype, blocks = blocks[0].dtype, [widen_for_product(block) for block in blocks]
     hartley = tf.constant(scale / 2 * (np.cos(angles) + np.sin(angles)).round(15), blocks[0].dtype)
     sums = []
     for block in blocks:
-        with tf.name_scope(ALL_BITS):
-            rows = tf.matmul(hartley, tf.reshape(tf.transpose(block, [1, 0, 2]), [radix, a * b]))
-        rows = tf.cast(rows, dtype)
+        columns = tf.reshape(tf.transpose(block, [1, 0, 2]), [radix, a * b])
+        rows = exact_product("ij,jk->ik", hartley, columns)
         ahead, behind = rows[:-1], tf.reverse(rows[1:], [0])
         sums.append((ahead + behind, ahead - behind))
     if len(sums) == 1:

@@ -11,9 +11,10 @@ import keras
 import tensorflow as tf
 
 from .._core import internals
+from .passes.segments import Recompute
 from .rules.known_ops import GROUPS
 from .tracing.func_graphs import AutoTrackable
-from .wrappers.function import Options, Porting, Recompute, ported_function
+from .wrappers.function import Options, Porting, Precision, ported_function
 from .wrappers.keras_views import ported_layer
 from .wrappers.views import View, ported_module
 
@@ -23,6 +24,7 @@ def port(
     *,
     keep: str | Iterable[str] = (),
     recompute: Recompute = False,
+    precision: Precision = "float32",
 ) -> Any:
     """Makes unchanged `complex64` TensorFlow code run on Pairs, with no complex dtype in its graph.
 
@@ -45,6 +47,9 @@ def port(
         recompute: `True` saves memory: the backward pass holds a few checkpoints, and computes the
             rest again. `"bfloat16"` also stores most of those in bfloat16, which costs the gradient
             some accuracy. Neither changes the results.
+        precision: `"bfloat16"` is mixed precision. Products, convolutions and Fourier transforms
+            take and give bfloat16 and add up in float32, and the backward pass holds only their
+            results. Weights, elementwise ops, solves, phases and a loop's state stay float32.
 
     Returns:
         A function, layer, model or module, as `fn` is. It shares the weights of `fn`.
@@ -55,14 +60,19 @@ def port(
     """
     if recompute not in (False, True, "bfloat16"):
         raise ValueError(f'recompute is False, True or "bfloat16", not {recompute!r}')
-    options = Options(kept_types(keep), recompute)
+    if precision not in ("float32", "bfloat16"):
+        raise ValueError(f'precision is "float32" or "bfloat16", not {precision!r}')
+    options = Options(kept_types(keep), recompute, precision)
     if fn is None:
-        return functools.partial(port, keep=options.keep, recompute=recompute)
+        return functools.partial(port, **options.public)
     _require_portable(fn)
     if isinstance(fn, View):
         earlier, fn = fn.porting.options, fn.porting.original
         options = replace(
-            earlier, keep=options.keep | earlier.keep, recompute=recompute or earlier.recompute
+            earlier,
+            keep=options.keep | earlier.keep,
+            recompute=recompute or earlier.recompute,
+            precision=precision if precision == "bfloat16" else earlier.precision,
         )
     if isinstance(fn, keras.Layer):
         return ported_layer(fn, options)
@@ -97,8 +107,7 @@ def kept_types(keep: str | Iterable[str] | None) -> frozenset[str]:
 
 def _ported_again(view: View) -> Any:
     """A module's pickle names only what is public."""
-    keep, recompute = sorted(view.porting.options.keep), view.porting.options.recompute
-    return functools.partial(port, keep=keep, recompute=recompute), (view.porting.original,)
+    return functools.partial(port, **view.porting.options.public), (view.porting.original,)
 
 
 def _require_portable(fn: Any) -> None:
@@ -115,4 +124,4 @@ def _require_portable(fn: Any) -> None:
     if isinstance(fn, tf.Module) and not callable(fn):
         raise TypeError(f"bc.port cannot call a {type(fn).__name__}: port one of its methods")
     if not callable(fn):
-        raise TypeError(f"bc.port takes a function, not {fn!r}: give keep and recompute by name")
+        raise TypeError(f"bc.port takes a function, not {fn!r}: give its options by name")

@@ -331,7 +331,7 @@ def test_bad_requests_name_their_cause():
         bc.port(tf.abs, keep="svd")
     with pytest.raises(ValueError, match="not 'float16'"):
         bc.port(tf.abs, recompute="float16")
-    with pytest.raises(TypeError, match="give keep and recompute by name"):
+    with pytest.raises(TypeError, match="give its options by name"):
         bc.port("fft")
     with pytest.raises(TypeError, match="must be bfloat16, not float32"):
         bc.port(tf.abs)(bc.Pair(tf.ones(2), tf.ones(2)))

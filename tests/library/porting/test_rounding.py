@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
-from bcomplex32._porting.passes.dataflow import phases
+from bcomplex32._porting.passes.sensitivity import phases
 from bcomplex32._porting.tracing.program import read
 from modes import every_mode, in_mode, run, values
 from porting import X, assert_close, gradient
@@ -106,6 +106,9 @@ def test_a_phase_is_never_a_bfloat16_checkpoint(mode):
         (lambda x: tf.map_fn(tf.cos, x), True),
         (lambda x: tf.exp(tf.tanh(x)), False),
         (lambda x: x**2.0, False),
+        (lambda x: tf.nn.sigmoid_cross_entropy_with_logits(x, x), False),
+        (tf.reduce_logsumexp, False),
+        (lambda x: tf.cond(x[0, 0] > 0, lambda: x, lambda: tf.sin(tf.ones_like(x))), False),
         (lambda x: x * tf.sin(tf.ones(tf.shape(x))), False),
     ],
 )

@@ -6,32 +6,36 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
+from ..._core.internals import MARK
+from ..._linear.subscripts import Labels, labels_in, of_matmul
 from ..tracing.func_graphs import is_inexact
 from ..tracing.program import Key, Program, Step
 
+# In the names of what `precision` builds: the casts, and between them a heavy op on bfloat16
+# kernels, or on float32 kernels where there are no others.
+ROUNDING, NATIVE, EMULATED = f"{MARK}_rounding", f"{MARK}_native", f"{MARK}_emulated"
+
+_TINY = 8**3  # multiplications for one pair of matrices
 _UNKNOWN_LENGTH = 64  # mostly a batch, which scales all sizes alike
 _UNKNOWN_RANK = 2**20  # elements
 _HOLDERS = (tf.resource, tf.variant)  # of values that may have a gradient
 
 
-def _types(names: str) -> frozenset[str]:
+def op_types(names: str) -> frozenset[str]:
     return frozenset(names.split())
 
 
 # No gradient needs the results of these more than it needs their inputs.
-FREE = _types("Const ExpandDims Identity IdentityN Reshape Squeeze StopGradient")
+FREE = op_types("Const ExpandDims Identity IdentityN Reshape Squeeze StopGradient")
 # The gradients of these read no value, and those of the next only the result.
-_LINEAR = _types(
+_LINEAR = op_types(
     """AddN AddV2 BiasAdd BroadcastTo Cast Complex ConcatV2 Conj Cumsum GatherV2 Imag Mean Neg Pack
     Pad ReadVariableOp Real ReverseV2 Roll Slice Split SplitV StridedSlice Sub Sum Tile Transpose
     Unpack"""
 )
-_FROM_THE_RESULT = _types("Elu Exp Reciprocal Relu Rsqrt Sigmoid Softmax Sqrt Tanh")
+_FROM_THE_RESULT = op_types("Elu Exp Reciprocal Relu Rsqrt Sigmoid Softmax Sqrt Tanh")
 # TensorFlow sends no gradient back through these.
-_FLAT = _types("Ceil Floor FloorDiv OnesLike Rint Round StopGradient ZerosLike")
-# The error of their result grows with the size of their operand, and not with its relative error.
-_OF_A_PHASE = _types("Cos Cosh Exp Expm1 FloorMod Mod Sin Sinh Tan")
-_BOUNDED = _types("Acos Angle Asin Atan Atan2 Cos Erf Relu6 Sigmoid Sign Sin Softmax Softsign Tanh")
+_FLAT = op_types("Ceil Floor FloorDiv OnesLike Rint Round StopGradient ZerosLike")
 
 
 def is_heavy(step: Step) -> bool:
@@ -39,6 +43,36 @@ def is_heavy(step: Step) -> bool:
     kind = step.op.type
     is_product = kind == "MatMul" or kind.startswith(("BatchMatMul", "Conv", "DepthwiseConv"))
     return is_product or "FFT" in kind or (kind == "Einsum" and len(step.inputs) == 2)
+
+
+def rounds_to(op: tf.Operation) -> tf.DType | None:
+    """The dtype of a cast that `precision` made."""
+    return op.outputs[0].dtype if op.type == "Cast" and ROUNDING in op.name else None
+
+
+def kernel_of(step: Step) -> str:
+    """`NATIVE` or `EMULATED` for a part of a heavy op between its roundings, and else empty."""
+    return next((scope for scope in (NATIVE, EMULATED) if scope in step.op.name), "")
+
+
+def equation_of(product: tf.Operation) -> str:
+    if product.type == "Einsum":
+        return product.get_attr("equation").decode()
+    flags = ("transpose_a", "transpose_b") if product.type == "MatMul" else ("adj_x", "adj_y")
+    return of_matmul(*map(product.get_attr, flags))
+
+
+def labels_if_tiny(product: tf.Operation) -> list[Labels] | None:
+    """Those of the operands and the result, if the op multiplies a batch of tiny matrices."""
+    shapes = [tensor.shape for tensor in product.inputs]
+    labels = labels_in(equation_of(product), *shapes)
+    if not labels:
+        return None
+    batch = set.intersection(*map(set, labels))
+    lengths = dict(zip(labels[0] + labels[1], [*shapes[0], *shapes[1]], strict=True))
+    work = math.prod(n or math.inf for label, n in lengths.items() if label not in batch)
+    has_diagonal = any(len(set(own)) < len(own) for own in labels)
+    return labels if batch and work <= _TINY and not has_diagonal else None
 
 
 def size_of(tensor: tf.Tensor) -> float:
@@ -60,29 +94,12 @@ def _through_reshapes(steps: list[Step], keys: set[Key]) -> set[Key]:
     return keys
 
 
-def phases(program: Program) -> set[Key]:
-    """The phases and exponents: they reach `sin`, `cos` or `exp` with no bounded function between.
-
-    They must not be rounded, since 0.4% of 1,000 radians is a random phase.
-    """
-    keys: set[Key] = set()
-    for step in reversed(program.steps):
-        is_used = not keys.isdisjoint(step.outputs) and step.op.type not in _BOUNDED
-        if is_used or step.op.type in _OF_A_PHASE or any(map(phases, step.bodies.values())):
-            keys.update(
-                key for key, x in zip(step.inputs, step.op.inputs, strict=False) if _has_gradient(x)
-            )
-        elif step.op.type == "Pow" and step.op.inputs[1].op.type != "Const":
-            keys.update(step.inputs[1:])
-    return keys
-
-
 def gradient_inputs(step: Step) -> list[Key]:
     """The inputs to which the step passes a gradient on."""
     if step.op.type in _FLAT:
         return []
     places = step.gradient.inputs if step.gradient else range(len(step.inputs))
-    return [step.inputs[place] for place in places if _has_gradient(step.op.inputs[place])]
+    return [step.inputs[place] for place in places if has_gradient(step.op.inputs[place])]
 
 
 def outputs_reached(program: Program, is_eager: bool) -> dict[Key, int]:
@@ -94,7 +111,7 @@ def outputs_reached(program: Program, is_eager: bool) -> dict[Key, int]:
     varying = set(program.inputs)
     for step in program.steps:
         if not varying.isdisjoint(gradient_inputs(step)):
-            varying.update(itertools.compress(step.outputs, map(_has_gradient, step.op.outputs)))
+            varying.update(itertools.compress(step.outputs, map(has_gradient, step.op.outputs)))
     bits = (1 << place for place in itertools.count())
     reached = {key: next(bits) for key in program.outputs if key in varying}
     for step in reversed(program.steps):
@@ -163,5 +180,5 @@ def seeds(steps: list[Step]) -> set[Key]:
     return keys
 
 
-def _has_gradient(tensor: tf.Tensor) -> bool:
+def has_gradient(tensor: tf.Tensor) -> bool:
     return is_inexact(tensor) or tensor.dtype in _HOLDERS

@@ -6,7 +6,7 @@ modes, or padded them, are built again for just that part.
 
 import functools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,15 +14,23 @@ import tensorflow as tf
 
 from ..._core import internals
 from ..._linear.linear import sizes
-from ..._linear.partial_dft import Axis, cheapest_order, partial_transform, whole_lengths
+from ..._linear.partial_dft import (
+    LARGEST_MATRIX,
+    Axis,
+    cheapest_order,
+    partial_transform,
+    stages,
+    whole_lengths,
+)
 from ..tracing import func_graphs
 from ..tracing.program import Key, Program, Step, Writer, needed
+from .dataflow import NATIVE
 from .moves import ELEMENTWISE, SCALING, Box, Move, union, whole
 from .parts import OF_THE_SHAPE, SCATTERS, Parts, scatter_indices
+from .precision import between_roundings, joined, planes_of
 
 # So many multiplications in a matrix product take as long as an FFT does, for each n log2(n).
 _KEPT_COST, _PORTED_COST = 12, 24
-_LARGEST_MATRIX = 2**20  # entries. An exported file holds them all
 
 Order = Sequence[int]  # in which a tensor has the axes of the value that it stands for
 
@@ -32,21 +40,30 @@ class Pruned(NamedTuple):
     axes: list[Axis]
 
 
-def prune(program: Program, keep: frozenset[str]) -> list[Pruned]:
-    """Changes the program and its bodies in place, wherever that is cheaper."""
-    found = [x for s in program.steps for body in s.bodies.values() for x in prune(body, keep)]
+def prune(program: Program, keep: frozenset[str], rounded: Collection[Step] = ()) -> list[Pruned]:
+    """Changes the program and its bodies in place, wherever that is cheaper.
+
+    The transforms among the `rounded` steps become products in bfloat16, even if they are whole.
+    """
+    bodies = [body for step in program.steps for body in step.bodies.values()]
+    found = [x for body in bodies for x in prune(body, keep, rounded)]
     transforms = [step for step in program.steps if _lengths(step.op)]
     if not transforms:
         return found
-    parts = Parts(program, transforms)
-    chosen = {
-        s: axes for s in transforms if (axes := _axes_if_cheaper(s, parts, s.op.type in keep))
-    }
+    parts, chosen = Parts(program, transforms), {}
+    for step in transforms:
+        axes, is_kept = _axes(step, parts), step.op.type in keep
+        is_cheaper = bool(axes) and _is_cheaper(step.op, axes, is_kept)
+        if is_cheaper:
+            found.append(Pruned(step.op, axes))
+            chosen[step] = axes
+        if step in rounded and (is_cheaper or not is_kept) and axes and all(map(stages, axes)):
+            chosen[step] = [_from_zero(x) if stages(x)[1:] else x for x in axes]
     if chosen:
-        rewriter = _Rewriter(parts)
+        rewriter = _Rewriter(parts, rounded)
         steps = [new for step in program.steps for new in rewriter.steps(step, chosen.get(step))]
         program.steps = needed(steps, program.outputs)
-    return found + [Pruned(step.op, axes) for step, axes in chosen.items()]
+    return found
 
 
 def _lengths(op: tf.Operation) -> list[int]:
@@ -61,7 +78,8 @@ def _lengths(op: tf.Operation) -> list[int]:
     return [*map(int, lengths)] if is_static and all(lengths) else []
 
 
-def _axes_if_cheaper(step: Step, parts: Parts, is_kept: bool) -> list[Axis]:
+def _axes(step: Step, parts: Parts) -> list[Axis]:
+    """What a transform takes and makes. Empty if either is nothing."""
     op, lengths = step.op, _lengths(step.op)
     nonzero = parts.nonzero.get(step.inputs[0], whole(op.inputs[0]))
     read = parts.read.get(step.outputs[0], whole(op.outputs[0]))
@@ -73,17 +91,26 @@ def _axes_if_cheaper(step: Step, parts: Parts, is_kept: bool) -> list[Axis]:
         taken = np.arange(op.inputs[0].shape[axis]) if nonzero[axis] is None else nonzero[axis]
         made = np.arange(counts[axis][1]) if read[axis] is None else read[axis]
         axes.append(Axis(lengths[axis], taken[taken < counts[axis][0]], made))
-    kept = [(len(x.taken), len(x.made)) for x in axes]
-    if kept == counts or not all(0 < math.prod(both) <= _LARGEST_MATRIX for both in kept):
-        return []
+    return axes if all(len(x.taken) and len(x.made) for x in axes) else []
+
+
+def _is_cheaper(op: tf.Operation, axes: list[Axis], is_kept: bool) -> bool:
+    kind, lengths = op.type.partition("FFT")[0], [x.n for x in axes]
+    part = [(len(x.taken), len(x.made)) for x in axes]
+    if part == whole_lengths(kind, lengths) or max(map(math.prod, part)) > LARGEST_MATRIX:
+        return False
     values = math.prod(lengths) * (1 if "R" in kind else 2)
     fft = values * math.log2(math.prod(lengths)) * (_KEPT_COST if is_kept else _PORTED_COST)
-    return axes if cheapest_order(kind, axes)[0] < fft else []
+    return cheapest_order(kind, axes)[0] < fft
+
+
+def _from_zero(axis: Axis) -> Axis:
+    return Axis(axis.n, np.arange(axis.taken[-1] + 1), np.arange(axis.made[-1] + 1))
 
 
 class _Rewriter:
-    def __init__(self, parts: Parts) -> None:
-        self.parts, self.writer = parts, Writer()
+    def __init__(self, parts: Parts, rounded: Collection[Step]) -> None:
+        self.parts, self.rounded, self.writer = parts, rounded, Writer()
         self.gone: set[Key] = set()  # the values that the program no longer computes whole
         self._sizes = functools.cache(self._lengths_of)
         self.built: dict[Hashable, tf.Tensor] = {}
@@ -133,7 +160,12 @@ class _Rewriter:
         outer = (None,) * (rank - len(axes))
         given = self._part(source, (*outer, *(x.taken for x in axes)), order)
         places = [order.index(axis) for axis in range(len(outer), rank)]
-        result = partial_transform(step.op.type.partition("FFT")[0], given, axes, places)
+        kind = step.op.type.partition("FFT")[0]
+        transform = functools.partial(partial_transform, kind, axes=axes, places=places)
+        if step in self.rounded:
+            result = between_roundings(NATIVE, transform, given)
+        else:
+            result = joined(transform(planes_of(given)))
         self.stored[key] = result, (*outer, *(x.made for x in axes)), order
 
     def _part(self, key: Key, box: Box, order: Order | None = None) -> tf.Tensor:

@@ -11,8 +11,9 @@ from ..._core.target import Target
 from ..tracing.func_graphs import lacks_gradient
 from ..tracing.program import CALLS, Key, Program, Step
 from . import dataflow
-from .dataflow import FREE, size_of
+from .dataflow import FREE, NATIVE, kernel_of, size_of
 from .planner import Cost, best_cuts
+from .sensitivity import phases
 
 # XLA stores the results of heavy ops and of these. It fuses most others, and so holds a share.
 _UNFUSED = ("Matrix", "Cholesky", "Pool", "Norm", "While", "If")
@@ -25,6 +26,7 @@ _WORTH_A_LAYER = 0.5
 
 # What a program is: all of a model, something that may be one layer of many, or a loop's body.
 Extent = Literal["whole", "layer", "turn"]
+Recompute = bool | Literal["bfloat16"]
 
 
 class Replay(NamedTuple):
@@ -62,22 +64,35 @@ def plan_for(
     program: Program,
     target: Target,
     extent: Extent,
-    in_bfloat16: bool = False,
+    recompute: Recompute = True,
     is_eager: bool = False,
 ) -> Plan:
-    division = _Division(program, target, extent, in_bfloat16, is_eager)
+    """Without `recompute`, only what lies between heavy ops in bfloat16 is computed again."""
+    division = _Division(program, target, extent, recompute, is_eager)
     segments = [*division.segments()]
     nested = [step for step in program.steps if step.bodies and division.leads_to(step)]
     loops, calls = sum(x.is_loop for x in nested), sum(x.op.type in CALLS for x in nested)
     return Plan(segments, division.peak / division.total if division.total else 1.0, loops, calls)
 
 
+def _heavy_ends(steps: list[Step], is_eager: bool) -> list[int]:
+    """The places where the results of heavy ops are in bfloat16, and eagerly their operands too."""
+    kernels, ends = ["", *map(kernel_of, steps), ""], []
+    for place, (before, after) in enumerate(itertools.pairwise(kernels)):
+        if before == NATIVE and not is_eager:
+            ends += [place] * dataflow.is_heavy(steps[place - 1])
+        elif before != after and (before or is_eager):
+            ends.append(place)
+    return ends
+
+
 class _Division:
     def __init__(
-        self, program: Program, target: Target, extent: Extent, in_bfloat16: bool, is_eager: bool
+        self, program: Program, target: Target, extent: Extent, recompute: Recompute, is_eager: bool
     ) -> None:
         self.steps = steps = program.steps
-        self.extent, self.is_eager = extent, is_eager
+        self.extent, self.recompute, self.is_eager = extent, recompute, is_eager
+        self.heavy_ends = _heavy_ends(steps, is_eager)
         self.total = self.peak = 0.0  # the bytes that are held, without and with checkpoints
         self.share = _FUSED_SHARE if target.xla else 1
         self.tensors = {
@@ -92,10 +107,10 @@ class _Division:
         unfused = [step for step in steps if any(part in step.op.type for part in _UNFUSED)]
         self.written = dataflow.operands_and_results(steps, heavy + unfused)
         self.roundable: set[Key] = set()
-        if in_bfloat16:
+        if recompute == "bfloat16":
             self.roundable = {key for key, x in self.tensors.items() if x.dtype == tf.complex64}
             self.roundable |= dataflow.operands_and_results(steps, heavy)
-            self.roundable -= dataflow.phases(program)
+            self.roundable -= phases(program)
 
         self.last_use = {key: place for place, step in enumerate(steps) for key in step.reads}
         self.last_use |= dict.fromkeys(program.outputs, len(steps))
@@ -117,8 +132,26 @@ class _Division:
             run = [*group]
             if is_fixed:
                 yield Segment([self.steps[place] for place in run])
-            else:
+            elif self.recompute:
                 yield from self._planned(run[0], run[-1] + 1)
+            else:
+                yield from self._between_heavy_ops(run[0], run[-1] + 1)
+
+    def _between_heavy_ops(self, start: int, end: int) -> Iterator[Segment]:
+        """Each segment ends with a heavy op in bfloat16, so that only their results are held.
+
+        No gradient reads that op's result, so a graph does not compute it again. An eager call
+        would, and so holds the op's operands too.
+        """
+        inner = [place for place in self.heavy_ends if start < place < end]
+        previous = start
+        for first, last in itertools.pairwise([start, *inner, end]):
+            is_last = self.extent == "whole" and last == len(self.steps)  # its gradient comes first
+            if is_last or not self.heavy_ends or (self.is_eager and kernel_of(self.steps[first])):
+                yield Segment(self.steps[first:last])
+            else:
+                yield self._recomputed(previous, first, last)
+            previous = first
 
     def _planned(self, start: int, end: int) -> Iterator[Segment]:
         costs = [self._cost(step, start) for step in self.steps[start:end]]
@@ -132,7 +165,7 @@ class _Division:
         for part in found.segments if is_worth else [range(end - start)]:
             first, last = start + part.start, start + part.stop
             if is_whole and last == len(self.steps):  # the backward pass begins with it
-                yield Segment(self.steps[first:last])
+                yield from self._between_heavy_ops(first, last)
             else:
                 yield self._recomputed(previous, first, last)
             previous = first

@@ -56,7 +56,7 @@ def branch(node: Node, choice: tf.Tensor, *inputs: Value) -> list[Value]:
 def loop(node: Node, *inputs: Value) -> list[Value]:
     """`tf.while_loop`, and with it `tf.scan` and `tf.map_fn`. Only what changes is carried."""
     condition, body = (func_graphs.function_graph(node.op, node[key]) for key in ("cond", "body"))
-    carried = [i for i in range(len(inputs)) if _source(body.outputs[i]) is not body.inputs[i]]
+    carried = func_graphs.carried(body)
 
     def with_state(state: Any) -> list[Value]:
         changed = dict(zip(carried, state, strict=True))
@@ -78,12 +78,8 @@ def loop(node: Node, *inputs: Value) -> list[Value]:
         step,
         start,
         shape_invariants=shapes,
-        parallel_iterations=node["parallel_iterations"],
+        parallel_iterations=min(node["parallel_iterations"], node.turns),
         maximum_iterations=limit,
     )
     node.effects.append(end[0])
     return with_state(end)
-
-
-def _source(tensor: tf.Tensor) -> tf.Tensor:
-    return _source(tensor.op.inputs[0]) if tensor.op.type == "Identity" else tensor

@@ -25,6 +25,7 @@ class Node:
     target: Target
     walk: Callable[[Any, Sequence[Value]], list[Value]]
     settings: Hashable  # equal for two nodes whose `walk` builds the same
+    turns: int  # of a loop, that may run at once
     # What must have run before an op that has this one as a control input.
     effects: list[Any] = field(default_factory=list)
     in_float64: bool = False  # the planes are wider than the op's own

@@ -1,7 +1,6 @@
 """Matrix products and einsum. A batch of tiny matrices needs care: each costs a call of its own."""
 
 import functools
-import math
 import string
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,14 +10,12 @@ import tensorflow as tf
 
 from ..._core import algebra
 from ..._core.saved_products import ALL_BITS
-from ..._linear.real_products import in_bfloat16
-from ..._linear.subscripts import Labels, labels_in, of_matmul
-from ..passes.dataflow import size_of
+from ..._linear.real_products import exact_product, in_bfloat16
+from ..._linear.subscripts import Labels
+from ..passes.dataflow import equation_of, labels_if_tiny, size_of
 from .node import Node
 from .planes import Complex, is_zero
 from .zeros import skipping
-
-_TINY = 8**3  # multiplications for one pair of matrices
 
 
 def with_all_bits(rule: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,13 +44,17 @@ def product(node: Node, a: Complex, b: Complex) -> Complex:
     a, b = skipping(a), skipping(b)
     if node.op.type.startswith("Batch"):
         a, b = a.conj() if node["adj_x"] else a, b.conj() if node["adj_y"] else b
-    if exact := in_bfloat16(_equation(node), a, b):
+    if exact := in_bfloat16(equation_of(node.op), a, b):
         return algebra.product(a, b, exact)
+    if node.target.spares_float64:
+        equation = equation_of(node.op)
+        plain = functools.partial(tf.einsum, equation) if node.op.type == "Einsum" else None
+        return algebra.product(a, b, functools.partial(exact_product, equation, plain=plain))
     return with_all_bits(_wide_product)(node, a, b)
 
 
 def _wide_product(node: Node, a: Complex, b: Complex) -> Complex:
-    labels = _labels_if_tiny(node)
+    labels = labels_if_tiny(node.op)
     if labels and node.target.xla_on_cpu:
         return algebra.product(a, b, functools.partial(_elementwise, labels))
     if labels and node.op.type.startswith("Batch") and not any(map(is_zero, [*a, *b])):
@@ -83,26 +84,6 @@ def _with_stacked(equation: str, operands: list[Complex], small: int) -> Complex
 def sparse_product(node: Node, at: tf.Tensor, a: Complex, shape: tf.Tensor, b: Complex) -> Complex:
     a, b = a.conj() if node["adjoint_a"] else a, b.conj() if node["adjoint_b"] else b
     return algebra.product(a, b, lambda p, q: node.copy(at, p, shape, q)[0])
-
-
-def _equation(node: Node) -> str:
-    if node.op.type == "Einsum":
-        return node["equation"].decode()
-    flags = ("transpose_a", "transpose_b") if node.op.type == "MatMul" else ("adj_x", "adj_y")
-    return of_matmul(*(node[flag] for flag in flags))
-
-
-def _labels_if_tiny(node: Node) -> list[Labels] | None:
-    """Those of the operands and the result, if the op multiplies a batch of tiny matrices."""
-    shapes = [tensor.shape for tensor in node.op.inputs]
-    labels = labels_in(_equation(node), *shapes)
-    if not labels:
-        return None
-    batch = set.intersection(*map(set, labels))
-    lengths = dict(zip(labels[0] + labels[1], [*shapes[0], *shapes[1]], strict=True))
-    work = math.prod(n or math.inf for label, n in lengths.items() if label not in batch)
-    has_diagonal = any(len(set(own)) < len(own) for own in labels)
-    return labels if batch and work <= _TINY and not has_diagonal else None
 
 
 def _elementwise(labels: list[Labels], *planes: tf.Tensor) -> tf.Tensor:

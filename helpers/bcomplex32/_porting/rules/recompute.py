@@ -13,7 +13,7 @@ from ..._core.derivative_rules import Tensors, with_cheaper_rule
 from ..._core.precision import narrow, widen
 from ...pair import Pair
 from ..passes.dataflow import only_reads, size_of
-from ..passes.segments import Extent, Replay, Segment, plan_for
+from ..passes.segments import Extent, Recompute, Replay, Segment, plan_for
 from ..tracing.program import CALLS, Key, Program, Step
 from .known_ops import GROUPS
 from .ordering import after, after_transforms, set_aside, together
@@ -22,10 +22,12 @@ from .walk import Walk, keeping
 
 
 class RecomputingWalk(Walk):
-    def __init__(self, keep: frozenset[str], in_bfloat16: bool, extent: Extent) -> None:
+    turns = 4  # each turn that runs ahead holds its own temporaries, such as its weights' gradient
+
+    def __init__(self, keep: frozenset[str], recompute: Recompute, extent: Extent) -> None:
         super().__init__(keeping(keep))
-        self.keep, self.in_bfloat16, self.extent = keep, in_bfloat16, extent
-        self.settings = keep, in_bfloat16
+        self.keep, self.recompute, self.extent = keep, recompute, extent
+        self.settings = keep, recompute
         self.stored: dict[Key, Value] = {}  # bfloat16 copies, which the backward pass reads
         self.latest: list[tf.Tensor] = []  # the gradients of the replay that was built last
 
@@ -34,7 +36,7 @@ class RecomputingWalk(Walk):
         self.values |= {key: as_value(value) for key, value in given.items()}
         self.stored = {key: Complex(*z) for key, z in given.items() if isinstance(z, Pair)}
         is_eager, earlier = tf.executing_eagerly(), list[tf.Tensor]()
-        self.plan = plan_for(program, self.target, self.extent, self.in_bfloat16, is_eager)
+        self.plan = plan_for(program, self.target, self.extent, self.recompute, is_eager)
         for segment in self.plan.segments:
             self._forward(segment, [] if is_eager else earlier)
             for replay in segment.replays:
@@ -56,9 +58,9 @@ class RecomputingWalk(Walk):
     def body_walk(self, step: Step) -> Walk:
         """A compiled function and each turn of a loop get checkpoints. A branch does not."""
         if step.op.type in CALLS:
-            return RecomputingWalk(self.keep, self.in_bfloat16, "layer")
+            return RecomputingWalk(self.keep, self.recompute, "layer")
         if step.is_loop:
-            return RecomputingWalk(self.keep, False, "turn")
+            return RecomputingWalk(self.keep, True, "turn")
         return super().body_walk(step)
 
     def _forward(self, segment: Segment, earlier: Tensors) -> None:

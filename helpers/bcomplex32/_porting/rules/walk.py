@@ -13,8 +13,12 @@ import tensorflow as tf
 from ..._core import internals
 from ..._core.barriers import before_total
 from ..._core.derivative_rules import Tensors, with_rule
+from ..._core.precision import narrow, widen
+from ..._core.saved_products import ALL_BITS
 from ..._core.target import Target
 from ..._core.uses import captured_in_float32
+from ..._linear.real_products import exact_product, narrow_product
+from ..passes.dataflow import NATIVE, equation_of, rounds_to
 from ..tracing import func_graphs
 from ..tracing.custom_gradient import CustomGradient, traced_gradient
 from ..tracing.program import Key, Program, Step, read, squares_a_size
@@ -31,6 +35,8 @@ _CONVERSIONS = ("Complex", "Real", "Imag")
 
 class Walk:
     """`build_op(node, *inputs)` gives the values of one op's outputs. It is a rule for every op."""
+
+    turns = 2**31  # of a loop, that may run at once
 
     def __init__(self, build_op: Rule) -> None:
         self.build_op, self.target = build_op, Target.current()
@@ -57,7 +63,10 @@ class Walk:
     def build(self, step: Step) -> None:
         """Adds the step's outputs to `values`."""
         op = step.op
-        node = Node(op, self.target, functools.partial(self.body, step), self.settings)
+        names = tuple(inner.op.name for body in step.bodies.values() for inner in body.all_steps())
+        node = Node(
+            op, self.target, functools.partial(self.body, step), (self.settings, names), self.turns
+        )
         before = [effect for other in step.after for effect in self.effects.get(other, [])]
         with tf.control_dependencies(before), func_graphs.in_place_of(op):
             build, inputs = functools.partial(self.build_op, node), self.inputs_of(step)
@@ -152,25 +161,32 @@ def on_planes(node: Node, *inputs: Value) -> Any:
         return RULE_OF[op.type](node, *inputs) if op.type in RULE_OF else _refuse(node)
     if op.type == "ReadVariableOp" and inputs[0].dtype != tf.resource:  # it was read ahead
         return captured_in_float32(inputs[0])
+    if rounds_to(op):
+        return (narrow if rounds_to(op) == tf.bfloat16 else widen)(*inputs)
+    if "MatMul" in op.type and NATIVE in op.name and op.outputs[0].dtype == tf.bfloat16:
+        return narrow_product(equation_of(op), *inputs)
+    if "MatMul" in op.type and ALL_BITS in op.name and node.target.cuts_products:  # a pruned FFT
+        return exact_product(equation_of(op), *inputs)
     if op.type in ("Sum", "Mean") and op.outputs[0].shape.rank == 0:  # such as a loss
         return node.copy(before_total(inputs[0]), *inputs[1:])
     return node.copy(*inputs)
+
+
+def is_kept(keep: frozenset[str], op: tf.Operation) -> bool:
+    if op.type in keep:
+        return not (squares_a_size(op) or func_graphs.function_graphs(op))
+    if KEPT_SCOPE in op.name:  # by a port that this one calls
+        return op.type not in _CONVERSIONS
+    # A complex variable can be read and written in no other dtype.
+    return op.type not in RULE_OF and any(x.dtype == tf.resource for x in op.inputs)
 
 
 @functools.cache
 def keeping(keep: frozenset[str]) -> Rule:
     """As `on_planes`, but the op types in `keep` stay on TensorFlow's complex kernels."""
 
-    def is_kept(op: tf.Operation) -> bool:
-        if op.type in keep:
-            return not (squares_a_size(op) or func_graphs.function_graphs(op))
-        if KEPT_SCOPE in op.name:  # by a port that this one calls
-            return op.type not in _CONVERSIONS
-        # A complex variable can be read and written in no other dtype.
-        return op.type not in RULE_OF and any(x.dtype == tf.resource for x in op.inputs)
-
     def build_op(node: Node, *inputs: Value) -> Any:
-        if not (is_kept(node.op) and is_complex(node, inputs)):
+        if not (is_kept(keep, node.op) and is_complex(node, inputs)):
             return on_planes(node, *inputs)
         with tf.name_scope(KEPT_SCOPE):
             return [split(output) for output in node.copy(*map(joined, inputs), real=False)]

@@ -120,6 +120,15 @@ def function_graphs(op: tf.Operation) -> list[Any]:
     return [function_graph(op, function) for function in tf.nest.flatten(named) if function.name]
 
 
+def carried(body: Any) -> list[int]:
+    """The places of the values that a loop's body changes."""
+
+    def source(tensor: tf.Tensor) -> tf.Tensor:
+        return source(tensor.op.inputs[0]) if tensor.op.type == "Identity" else tensor
+
+    return [place for place, x in enumerate(body.inputs) if source(body.outputs[place]) is not x]
+
+
 def must_compile(call: tf.Operation) -> bool:
     """Whether the op calls a function with `jit_compile=True`."""
     return call.node_def.attr["_XlaMustCompile"].b

@@ -132,10 +132,12 @@ class _Reader:
 class Writer:
     """Makes new steps for a pass, from TensorFlow ops on stand-ins for the program's values."""
 
+    fresh = itertools.count(-1, -1)  # keys that no program has yet
+
     def __init__(self) -> None:
         self.graph = func_graphs.FuncGraph("new_steps")
         self.keys: dict[int, Key] = {}  # by the ids of the graph's tensors
-        self.fresh, self.done = itertools.count(-1, -1), set[tf.Operation]()
+        self.done = set[tf.Operation]()
 
     @contextlib.contextmanager
     def in_place_of(self, step: Step) -> Iterator[None]:

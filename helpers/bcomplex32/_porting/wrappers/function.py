@@ -1,6 +1,7 @@
 """A ported function: each call traces the original, and builds it again from planes."""
 
 import contextvars
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -11,21 +12,19 @@ from ..._core import internals
 from ..._core.precision import narrow
 from ..._core.target import Target, holding
 from ...pair import Pair, holds_pair
+from ..passes.precision import may_round, round_heavy_ops
 from ..passes.pruning import prune
+from ..passes.segments import Extent, Recompute
+from ..passes.sensitivity import left_in_float32
 from ..rules.planes import Complex, read_at_once, written_out
 from ..rules.recompute import RecomputingWalk
-from ..rules.walk import Walk, in_a_graph, keeping
+from ..rules.walk import Walk, in_a_graph, is_kept, keeping
 from ..tracing import func_graphs
-from ..tracing.program import read
+from ..tracing.program import Step, read
 from ..tracing.trace import Trace
 from .notes import Notes
 
-Recompute = bool | Literal["bfloat16"]
-
-# While a ported function is being traced, the op types that it keeps.
-_enclosing: contextvars.ContextVar[frozenset[str] | None] = contextvars.ContextVar(
-    "enclosing", default=None
-)
+Precision = Literal["float32", "bfloat16"]
 
 # What a `complex64` result can be made into, from its two planes.
 _FORMS: dict[str, Callable[[tf.Tensor, tf.Tensor], Any]] = {
@@ -39,8 +38,25 @@ _FORMS: dict[str, Callable[[tf.Tensor, tf.Tensor], Any]] = {
 class Options:
     keep: frozenset[str] = frozenset()  # op types
     recompute: Recompute = False
-    is_whole: bool = False  # a Keras model, which is taken not to be one layer of many
+    precision: Precision = "float32"
+    extent: Extent = "layer"  # only a Keras model is taken not to be one layer of many
     results: str | None = None  # a key of `_FORMS`. Without one, the arguments decide
+
+    @property
+    def public(self) -> dict[str, Any]:
+        """As the arguments of `bc.port`."""
+        return {"keep": sorted(self.keep), "recompute": self.recompute, "precision": self.precision}
+
+    def covers(self, inner: "Options") -> bool:
+        """Whether a port that this one calls asks for nothing more."""
+        is_as_precise = inner.precision in ("float32", self.precision)
+        return inner.keep == self.keep and is_as_precise and not inner.recompute
+
+
+# Those of the ported function that is being traced.
+_enclosing: contextvars.ContextVar[Options | None] = contextvars.ContextVar(
+    "enclosing", default=None
+)
 
 
 @dataclass(frozen=True)
@@ -60,10 +76,10 @@ def ported_function(
 
     def ported(*args: Any, **kwargs: Any) -> Any:
         enclosing = _enclosing.get() if is_inside_a_port() else None
-        own = replace(options, keep=options.keep | (enclosing or frozenset()))
-        if own.keep == enclosing and not (own.recompute or holds_pair((args, kwargs))):
+        own = replace(options, keep=options.keep | (enclosing or options).keep)
+        if enclosing and enclosing.covers(own) and not holds_pair((args, kwargs)):
             return func_graphs.with_autograph(fn)(*args, **kwargs)
-        with holding(_enclosing, own.keep):
+        with holding(_enclosing, own):
             trace = Trace(fn, args, kwargs)
         with tf.name_scope(internals.MARK):
             outputs = _rebuilt(trace, own, own_notes)
@@ -87,15 +103,21 @@ def is_inside_a_port() -> bool:
 def _rebuilt(trace: Trace, options: Options, notes: Notes) -> list[Any]:
     for variable in trace.graph.variables:
         func_graphs.watch_variable(variable)
-    program, closure = read(trace.graph, Target.current().xla)
-    notes.note_pruning(prune(program, options.keep))
+    target = Target.current()
+    program, closure = read(trace.graph, target.xla)
+    rounded = set[Step]()
+    if options.precision == "bfloat16" and not target.exported:
+        left = left_in_float32(program)
+        rounded = {step for step in program.all_steps() if may_round(step) and step not in left}
+        notes.note_precision(len(rounded), left)
+    notes.note_pruning(prune(program, options.keep, rounded))
+    if rounded:
+        round_heavy_ops(program, rounded, functools.partial(is_kept, options.keep), target)
     closure = read_at_once(closure, trace.graph.variables, program)
     # Forward mode holds nothing for later, and cannot follow an eager recomputation.
     is_idle = not internals.is_recording() or func_graphs.is_in_forward_mode()
-    if options.recompute and not (tf.executing_eagerly() and is_idle):
-        walk: Walk = RecomputingWalk(
-            options.keep, options.recompute == "bfloat16", "whole" if options.is_whole else "layer"
-        )
+    if (options.recompute or rounded) and not (tf.executing_eagerly() and is_idle):
+        walk: Walk = RecomputingWalk(options.keep, options.recompute, options.extent)
     else:
         walk = Walk(keeping(options.keep))
     inputs = [*trace.arguments, *closure]
@@ -104,7 +126,7 @@ def _rebuilt(trace: Trace, options: Options, notes: Notes) -> list[Any]:
         outputs = in_a_graph(lambda *x: walk(program, x), inputs)  # it cannot follow an eager list
     else:
         outputs = walk(program, inputs)
-    if isinstance(walk, RecomputingWalk):
+    if options.recompute and isinstance(walk, RecomputingWalk):
         notes.note_plan(walk.plan)
     if tf.executing_eagerly():
         for graph in trace.graph, *(body for step in program.all_steps() for body in step.bodies):

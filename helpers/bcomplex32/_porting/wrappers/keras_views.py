@@ -22,8 +22,9 @@ from ..tracing.keras_state import mapped, mask_of, pairs_restored, set_mask
 from .function import Options, is_inside_a_port, ported_function
 from .views import View, view_class, view_of
 
-# Of a ported layer's config in a .keras file. In format 1 every complex result is a Pair.
-FORMAT = 2
+# Of a ported layer's config in a .keras file. In format 1 every complex result is a Pair, and
+# format 3 adds `precision`.
+FORMAT = 3
 
 _NODES = ("_inbound_nodes", "_outbound_nodes")  # where a layer stands in Functional models
 _STEP_FUNCTIONS = ("train_function", "test_function", "predict_function")
@@ -74,8 +75,7 @@ class PortedLayer(View):
             "format": 1 if options.results else FORMAT,
             "name": self.porting.original.name,
             "original": original,
-            "keep": sorted(options.keep),
-            "recompute": options.recompute,
+            **options.public,
         }
 
     @classmethod
@@ -86,7 +86,10 @@ class PortedLayer(View):
             raise ValueError(f"The ported layer has format {config['format']}: upgrade bcomplex32")
         original = keras.saving.deserialize_keras_object(config["original"], custom_objects)
         results = "Pair" if config["format"] == 1 else None
-        options = Options(frozenset(config["keep"]), config["recompute"], results=results)
+        precision = config.get("precision", "float32")
+        options = Options(
+            frozenset(config["keep"]), config["recompute"], precision, results=results
+        )
         return ported_layer(original, options)
 
 
@@ -186,7 +189,7 @@ class PortedModel(PortedLayer):
 
 def ported_layer(layer: Any, options: Options) -> Any:
     """A model starts with the original's optimizer and loss, until either is compiled again."""
-    options = replace(options, is_whole=isinstance(layer, keras.Model))
+    options = replace(options, extent="whole" if isinstance(layer, keras.Model) else "layer")
     view = view_of(layer, options, _class_for(layer.__class__))
     state = {name: x for name, x in vars(layer).items() if name in type(view).__slots__}
     state |= {name: None for name in _STEP_FUNCTIONS if name in state}

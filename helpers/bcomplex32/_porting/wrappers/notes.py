@@ -9,6 +9,7 @@ from ..._linear.partial_dft import whole_lengths
 from ..passes.pruning import Pruned
 from ..passes.segments import Plan
 from ..rules.node import source_of
+from ..tracing.program import Step
 
 _SKIPPED = "recompute is skipped: checkpoints would hold nearly all that the gradient needs."
 
@@ -18,6 +19,7 @@ class Notes:
 
     def __init__(self) -> None:
         self.pruning: list[str] = []
+        self.precision: list[str] = []
         self.memory: list[str] = []
         self.is_traced = self.has_warned = False
 
@@ -25,14 +27,17 @@ class Notes:
     def lines(self) -> list[str]:
         if not self.is_traced:
             return ["Call or fit the model to see what its port does."]
-        return (self.pruning or ["No Fourier transform was pruned."]) + self.memory
+        return (self.pruning or ["No Fourier transform was pruned."]) + self.precision + self.memory
 
     def note_pruning(self, pruned: list[Pruned]) -> None:
-        counts = Counter(map(_described, pruned))
-        lines = [
-            f"{text}, {count} times." if count > 1 else f"{text}." for text, count in counts.items()
-        ]
-        self.pruning, self.is_traced = lines, True
+        self.pruning, self.is_traced = _with_counts(Counter(map(_described, pruned))), True
+
+    def note_precision(self, rounded: int, left: dict[Step, str]) -> None:
+        counts = Counter(
+            f"{step.op.type} at {Path(source_of(step.op)).name} stays float32: it leads to {why}"
+            for step, why in left.items()
+        )
+        self.precision = [f"{rounded} heavy op(s) run in bfloat16.", *_with_counts(counts)]
 
     def note_plan(self, plan: Plan) -> None:
         share = plan.share
@@ -48,6 +53,10 @@ class Notes:
             self.has_warned = True
         elif not self.memory:
             self.memory = ["recompute holds the inputs, and computes the rest again."]
+
+
+def _with_counts(counts: Counter[str]) -> list[str]:
+    return [f"{text}, {n} times." if n > 1 else f"{text}." for text, n in counts.items()]
 
 
 def _described(pruned: Pruned) -> str:

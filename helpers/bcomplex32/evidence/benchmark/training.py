@@ -33,6 +33,10 @@ SETTINGS = {
     "recompute_bf16": Setting(
         'keep="fft", recompute="bfloat16"', {"keep": "fft", "recompute": "bfloat16"}
     ),
+    "bf16": Setting('precision="bfloat16"', {"precision": "bfloat16"}),
+    "bf16_recompute": Setting(
+        'precision="bfloat16", recompute=True', {"precision": "bfloat16", "recompute": True}
+    ),
     "by_hand": Setting("tf.recompute_grad by hand", by_hand=True),
     "mixed": Setting("Keras's mixed_bfloat16", policy="mixed_bfloat16"),
 }
