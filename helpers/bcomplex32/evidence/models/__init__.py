@@ -7,7 +7,7 @@ import keras
 from .base import Model
 from .mri import Reconstruction
 from .operators import Operator1D, Operator2D, Operator3D
-from .radio import DenseNet, Equaliser
+from .radio import ConvolutionalNet, DenseNet, Equaliser
 from .sequences import SpeechMask, StateSpace, Vocoder
 
 EVERYDAY: dict[str, type[Model]] = {
@@ -19,7 +19,7 @@ EVERYDAY: dict[str, type[Model]] = {
     "state_space": StateSpace,
     "reconstruction": Reconstruction,
 }
-MODELS = EVERYDAY | {"equaliser": Equaliser, "dense_net": DenseNet}
+MODELS = EVERYDAY | {"equaliser": Equaliser, "dense_net": DenseNet, "conv_net": ConvolutionalNet}
 # For checks that must be quick. Between them, these have real and complex FFTs, and a solve.
 SAMPLE = ("operator_1d", "reconstruction", "equaliser")
 

@@ -1,4 +1,4 @@
-"""Two models of complex signals whose time is not in FFTs: a solve, and dense layers."""
+"""Models of complex signals whose time is not in FFTs: a solve, dense layers and convolutions."""
 
 import keras
 import numpy as np
@@ -64,4 +64,35 @@ class DenseNet(Model):
 
     def examples(self, count: int, seed: int = 0) -> Batch:
         clean, noise = complex_noise(np.random.default_rng(seed), 2, count, self.size)
+        return clean + 0.3 * noise, clean[..., None].view("f4")
+
+
+class ComplexConvolution(keras.Layer):
+    """Two real convolutions of both parts, and then modReLU. TensorFlow has no complex one."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(dtype="float32")
+        self.real, self.imag = (keras.layers.Conv2D(width, 3, padding="same") for _ in "xy")
+
+    def call(self, z: tf.Tensor) -> tf.Tensor:
+        x, y = tf.math.real(z), tf.math.imag(z)
+        parts = self.real(x) - self.imag(y), self.real(y) + self.imag(x)
+        z = tf.complex(*(tf.cast(part, tf.float32) for part in parts))
+        return z * tf.complex(tf.nn.relu(tf.abs(z) - 0.05) / (tf.abs(z) + 1e-3), 0.0)
+
+
+class ConvolutionalNet(Model):
+    """Four complex convolutions learn to take noise off images of `size` pixels a side."""
+
+    title, sizes, batch = "Complex convolutions", (8, 32), 8
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.blocks = [ComplexConvolution(width) for width in (32, 32, 32, 1)]
+
+    def call(self, z: tf.Tensor) -> tf.Tensor:
+        return parts_of(self.through_blocks(z[..., None])[..., 0])
+
+    def examples(self, count: int, seed: int = 0) -> Batch:
+        clean, noise = complex_noise(np.random.default_rng(seed), 2, count, self.size, self.size)
         return clean + 0.3 * noise, clean[..., None].view("f4")
