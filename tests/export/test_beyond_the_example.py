@@ -94,7 +94,7 @@ def inputs(x=X, z=Z, w=W):
 
 
 def run(written, **values):
-    return TARGETS[written.path.suffix].load(written.path.read_bytes())(inputs(**values))
+    return TARGETS[written.path.suffix].load(written.path)(inputs(**values))
 
 
 def run_in_float16(written, **values):
@@ -184,7 +184,7 @@ def test_zeros_keep_their_signs_with_a_dynamic_shape(tmp_path, suffix):
 
     path = bc.export(signed, tmp_path / f"signed{suffix}", (Z, W), dynamic_axes=[0]).path
     given = dict(zip("zw", map(interleave, ON_AXES), strict=True))
-    assert not with_other_signs(TARGETS[suffix].load(path.read_bytes())(given))
+    assert not with_other_signs(TARGETS[suffix].load(path)(given))
 
 
 @pytest.mark.parametrize("gain", [1e-30, 1e-20, 1e20, 1e37])

@@ -5,31 +5,17 @@ import sys
 
 import keras
 import numpy as np
-import onnxruntime
 import pytest
 import tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
 
 import bcomplex32 as bc
 from bcomplex32._exporting import litert, onnx
 from bcomplex32.evidence.benchmark.exports import check_export, interleave
+from running import both, refused, run_file
 
 RNG = np.random.default_rng(0)
 Z = (RNG.normal(size=(5, 8)) + 1j * RNG.normal(size=(5, 8))).astype(np.complex64)
 ROWS = tf.TensorSpec([None, 8], tf.complex64)
-
-# LiteRT's converter needs a process of its own, which takes seconds to start.
-both = pytest.mark.parametrize("suffix", [".onnx", pytest.param(".tflite", marks=pytest.mark.full)])
-
-
-def run_file(path, **inputs):
-    """As a user would, with the runtime alone."""
-    if path.suffix == ".tflite":
-        return Interpreter(str(path)).get_signature_runner()(**inputs)
-    session = onnxruntime.InferenceSession(path)
-    return dict(
-        zip([x.name for x in session.get_outputs()], session.run(None, inputs), strict=True)
-    )
 
 
 def line_of(function):
@@ -96,14 +82,6 @@ def test_a_recurrent_layer_on_a_spectrogram(tmp_path, suffix):
     )
 
 
-def refused(tmp_path, model, example, match, suffix=".onnx"):
-    path = tmp_path / f"model{suffix}"
-    path.write_bytes(b"the old file")
-    with pytest.raises((RuntimeError, TypeError), match=match):
-        bc.export(model, path, example)
-    assert [*tmp_path.iterdir()] == [path] and path.read_bytes() == b"the old file"
-
-
 def special(z):
     return tf.math.digamma(tf.abs(z) + 1)
 
@@ -150,7 +128,7 @@ def test_a_faulty_file_is_not_written(tmp_path, monkeypatch, fault, match):
     def load(_):
         return lambda inputs: {"output": fault(inputs["z"], inputs["z"][..., 0])}
 
-    monkeypatch.setattr(onnx, "convert", lambda _: b"")
+    monkeypatch.setattr(onnx, "convert", lambda *_: None)
     monkeypatch.setattr(onnx, "load", load)
     refused(tmp_path, lambda z: tf.math.real(z), (ROWS,), match)
 
@@ -165,7 +143,7 @@ def test_a_faulty_file_is_not_written(tmp_path, monkeypatch, fault, match):
     ],
 )
 def test_a_file_that_is_right_only_at_the_examples_level(tmp_path, monkeypatch, fault, gain):
-    monkeypatch.setattr(onnx, "convert", lambda _: b"")
+    monkeypatch.setattr(onnx, "convert", lambda *_: None)
     monkeypatch.setattr(onnx, "load", lambda _: lambda inputs: {"output": fault(inputs["x"])})
     refused(tmp_path, lambda x: x * 1, (abs(Z),), f"on {gain} times the example")
 
@@ -276,7 +254,7 @@ def test_bad_dynamic_axes(tmp_path, axes):
 
 
 def test_a_file_that_does_not_load_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(litert, "convert", lambda _: b"not a model")
+    monkeypatch.setattr(litert, "convert", lambda _, path, *rest: path.write_text("not a model"))
     refused(tmp_path, lambda z: z, (Z,), "LiteRT cannot load the file", ".tflite")
 
 

@@ -4,21 +4,18 @@
 """
 
 import re
-import subprocess
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import bcomplex32 as bc
-from bcomplex32._exporting import litert
 from bcomplex32._exporting.export import TARGETS
 from bcomplex32._porting.rules.known_ops import RULE_OF
 from bcomplex32._porting.tracing.program import read
 from port_cases import CASES, hermitian
+from running import converter_in_this_process  # noqa: F401
 
 A, B = (
     np.random.default_rng(3).normal(size=(2, 3, 3, 2)).astype(np.float32).view(np.complex64)[..., 0]
@@ -87,22 +84,6 @@ def test_what_must_export(tmp_path, suffix):
 )
 def test_the_rules_run_in_the_runtime(tmp_path, suffix, names):
     assert bc.export(together(names), tmp_path / f"rules{suffix}", (A, B)).snr_db > 95
-
-
-@pytest.fixture
-def converter_in_this_process(monkeypatch):
-    """Saves importing TensorFlow for each case. None of these crashes LiteRT's converter."""
-
-    def run(command, **_):
-        *_, script, folder = command
-        monkeypatch.setattr(sys, "argv", ["-c", folder])
-        try:
-            exec(script, {})
-        except Exception as error:
-            return subprocess.CompletedProcess(command, 1, "", str(error))
-        return subprocess.CompletedProcess(command, 0)
-
-    monkeypatch.setattr(litert, "subprocess", SimpleNamespace(run=run))
 
 
 @pytest.mark.full

@@ -63,7 +63,7 @@ def results(request, tmp_path_factory):
     }
     path = bc.export(model, tmp_path_factory.mktemp("range") / f"ops{suffix}", (example,)).path
     inputs = {f"x_{g}_{i}": x for g, (_, arrays) in GROUPS.items() for i, x in enumerate(arrays)}
-    return TARGETS[suffix].load(path.read_bytes())(inputs)
+    return TARGETS[suffix].load(path)(inputs)
 
 
 def tolerance(name, truth, arrays):

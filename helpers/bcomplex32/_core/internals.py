@@ -49,6 +49,8 @@ read_saved_model = loader_impl.parse_saved_model_with_debug_info
 # An identity on a list of tensors that XLA does not look through. It runs only when compiled.
 optimization_barrier = gen_xla_ops.xla_optimization_barrier
 
+# Writes a block into a tensor. LiteRT has this op too.
+dynamic_update_slice = gen_xla_ops.xla_dynamic_update_slice
 
 def dot_at_full_precision(a: tf.Tensor, b: tf.Tensor, rank: int) -> tf.Tensor:
     """A matrix product for which XLA uses no TensorFloat-32. It runs only when compiled."""

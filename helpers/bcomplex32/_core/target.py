@@ -27,7 +27,8 @@ class Target:
     def current() -> "Target":
         """A derivative rule runs later than its op, and so must ask again."""
         machine = _chosen.get() or _machine()
-        return replace(machine, xla=internals.in_xla(), saved=internals.is_saving())
+        xla = internals.in_xla() and not machine.exported  # a file's runtime ignores jit_compile
+        return replace(machine, xla=xla, saved=internals.is_saving())
 
     @property
     def cuts_products(self) -> bool:

@@ -64,6 +64,19 @@ def cosh(x: tf.Tensor) -> tf.Tensor:
     return (root * 0.5) * root + 0.5 / tf.square(root)
 
 
+def sinh(x: tf.Tensor) -> tf.Tensor:
+    return tf.tanh(x) * cosh(x)
+
+
+def atan(x: tf.Tensor) -> tf.Tensor:
+    """For float64, a Newton step from float32's, which is all that ONNX Runtime has."""
+    if x.dtype != tf.float64:
+        return tf.atan(x)
+    rough = tf.cast(tf.atan(tf.cast(x, tf.float32)), x.dtype)
+    x, cos, sin = tf.clip_by_value(x, -1e300, 1e300), tf.cos(rough), tf.sin(rough)
+    return rough - (sin - x * cos) / (cos + x * sin)
+
+
 def asinh(x: tf.Tensor) -> tf.Tensor:
     """`log(a + sqrt(a*a + 1))` for a = |x|, in a form that neither cancels nor overflows."""
     inverse = 1 / tf.abs(x)
@@ -74,7 +87,7 @@ def asinh(x: tf.Tensor) -> tf.Tensor:
 def atan2(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
     """With the signs of zeros, which tf2onnx's own form ignores."""
     side, up, across = sign_of(x), tf.abs(y), tf.abs(x)
-    acute = tf.atan(tf.where(tf.equal(up, across), tf.sign(up), up / across))
+    acute = atan(tf.where(tf.equal(up, across), tf.sign(up), up / across))
     return sign_of(y) * ((1 - side) * (math.pi / 2) + side * acute)
 
 

@@ -1,78 +1,107 @@
-"""Builds a ported graph again, with constants for its weights and stand-ins for missing ops."""
+"""Builds a graph again by a table of rules, and computes at once what needs no input.
 
-import functools
-from collections.abc import Mapping
+A value that is known is an eager tensor, so a weight is never copied into a graph.
+"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from .._porting.rules.known_ops import RULES, Rule
-from .._porting.rules.node import Node
-from .._porting.rules.planes import Complex, Value
+from .._porting.rules.known_ops import Rule
+from .._porting.rules.node import Node, source_of
+from .._porting.rules.planes import Value
 from .._porting.rules.walk import Walk, on_planes
-from .._porting.tracing.program import read
-from . import ExportError
+from .._porting.tracing import func_graphs
+from .._porting.tracing.program import Key, Program, read
 
-# A variable's value stands in the place of its handle. A file asserts and prints nothing.
-_WITHOUT_STATE: dict[str, Rule] = {
-    "ReadVariableOp": lambda _, value: value,
-    "ResourceGather": lambda node, value, at: _each(
-        value, tf.gather, at, batch_dims=node["batch_dims"]
-    ),
-    "ResourceGatherNd": lambda _, value, at: _each(value, tf.gather_nd, at),
-    "VariableShape": lambda node, value: tf.shape(tf.nest.flatten(value)[0], node["out_type"]),
-    "DeepCopy": lambda _, value: value,
-    "CheckNumerics": lambda _, value: value,
-    "Assert": lambda *_: [],
-    "PrintV2": lambda *_: [],
-}
+_UNKNOWN = -(2**31)  # stands for a dynamic length in the `outline` of a shape
+_MOVES = {"ConcatV2", "GatherV2", "Identity", "Pack", "Split", "SplitV", "StridedSlice", "Unpack"}
+_REPEATS = {"BroadcastTo", "Fill", "Tile"}
+_MAX_REPEATED = 2**16  # elements. A file should not store more than these of one value
 
 
-def frozen(function: Any, stand_ins: Mapping[str, Rule]) -> Any:
-    """A `tf.function` like `function`, with no state and no complex op."""
-    rebuilt = functools.partial(_rebuilt, function.get_concrete_function(), stand_ins)
-    return tf.function(rebuilt, function.input_signature, autograph=False)
+class Graph:
+    """What a `tf.function` does, with its calls inlined."""
+
+    def __init__(self, function: Any) -> None:
+        self.specs, self.function = function.input_signature, function.get_concrete_function()
+        self.program, self.closure = read(self.function.graph, is_compiled=True)
+        self.closure_keys = self.program.inputs[len(self.specs) :]
+        self.steps = [*self.program.all_steps()]
+        for step in self.steps:
+            step.after, step.gradient = [], None
+
+    def run(self, rule: Rule, values: Sequence[Value]) -> dict[str, tf.Tensor]:
+        """`values` are the inputs and then the closure."""
+        outputs = Walk(rule)(self.program, values)
+        return tf.nest.pack_sequence_as(self.function.structured_outputs, outputs)
 
 
-def ops_of(function: Any) -> list[tf.Operation]:
-    """With those of its calls, branches and loops."""
-    return [step.op for step in read(function.get_concrete_function().graph, True)[0].all_steps()]
+def frozen(function: Any, rules: Mapping[str, Rule]) -> Any:
+    """A `tf.function` like `function`, in which the rules have replaced their ops."""
+    graph = Graph(function)
+
+    def rule(node: Node, *inputs: Value) -> Any:
+        return folded(rules.get(node.op.type, on_planes), node, *inputs)
+
+    return tf.function(
+        lambda *x: graph.run(rule, [*x, *graph.closure]), graph.specs, autograph=False
+    )
 
 
-def _rebuilt(function: Any, stand_ins: Mapping[str, Rule], *inputs: tf.Tensor) -> Any:
-    program, closure = read(function.graph, is_compiled=True)  # which inlines every call
-    variables = {id(variable.handle): variable for variable in function.variables}
-    for step in program.all_steps():
-        step.after, step.gradient = [], None
-    constants = [_constant(variables.get(id(tensor), tensor)) for tensor in closure]
-    outputs = Walk(functools.partial(_frozen_op, stand_ins))(program, [*inputs, *constants])
-    return tf.nest.pack_sequence_as(function.structured_outputs, outputs)
+def readers(program: Program) -> dict[Key, list[tf.Operation]]:
+    """The ops that read each value, also from inside branches and loops."""
+    found: dict[Key, list[tf.Operation]] = defaultdict(list)
+    for step in program.steps:
+        for body in step.bodies.values():
+            found |= readers(body)
+            for key, own in zip(step.inputs[::-1], body.inputs[::-1], strict=False):
+                found[key] += found[own]
+        for key in step.inputs:
+            found[key].append(step.op)
+    return found
 
 
-def _constant(tensor: Any) -> Value:
-    if tensor.dtype == tf.resource:
-        return tensor  # such as a lookup table, whose ops are refused
-    with tf.init_scope():
-        values = np.asarray(tensor)
-    if np.iscomplexobj(values):
-        return Complex(tf.constant(values.real), tf.constant(values.imag))
-    return tf.constant(values)
+def place_of(op: tf.Operation) -> str:
+    """The user's line. A Keras model has none of its own, but its scopes name the layer."""
+    scope = func_graphs.origin_of(op).name.rpartition("/")[0]
+    return source_of(op) + (f" (in {scope})" if scope else "")
 
 
-def _each(value: Value, function: Any, *args: Any, **kwargs: Any) -> Value:
-    return tf.nest.map_structure(lambda plane: function(plane, *args, **kwargs), value)
+def is_known(value: Value) -> bool:
+    return isinstance(value, tf.Tensor) and not tf.is_symbolic_tensor(value)
 
 
-def _frozen_op(stand_ins: Mapping[str, Rule], node: Node, *inputs: Value) -> Any:
-    kind = node.op.type
-    if kind in _WITHOUT_STATE:
-        return _WITHOUT_STATE[kind](node, *inputs)
-    if node.op.op_def.is_stateful and kind not in RULES["Control flow"]:
-        raise ExportError(
-            f"{kind} at {node.source} is random or has state, which a frozen file cannot "
-            "reproduce. Make that value an argument"
-        )
-    if kind in stand_ins and not any(isinstance(value, Complex) for value in inputs):
-        return stand_ins[kind](node, *inputs)
-    return on_planes(node, *inputs)
+def folded(rule: Rule, node: Node, *inputs: Value) -> Any:
+    """The op's results if they are known, and otherwise what the rule builds."""
+    outlines = _outlines(node, inputs)
+    if outlines and not any(x.dtype.is_integer and (x.numpy() == _UNKNOWN).any() for x in outlines):
+        return outlines
+    results = rule(node, *inputs)
+    for result, outline in zip(tf.nest.flatten(results), outlines, strict=False):
+        result.outline = outline
+    return results
+
+
+def _outlines(node: Node, inputs: Sequence[Value]) -> list[tf.Tensor]:
+    """So the static lengths of a shape are known, even if it has a dynamic one too."""
+    op, kind = node.op, node.op.type
+    if kind == "Shape" and op.outputs[0].shape[0] is not None and tf.is_tensor(inputs[0]):
+        shape = op.inputs[0].shape.merge_with(inputs[0].shape)
+        with tf.init_scope():
+            return [tf.constant([_UNKNOWN if n is None else n for n in shape], node["out_type"])]
+    moved = len(inputs) if kind in ("ConcatV2", "Pack") else 1 if kind in _MOVES else 0
+    given = [getattr(x, "outline", x) if place < moved else x for place, x in enumerate(inputs)]
+    is_plain = all(x.dtype.is_numeric or x.dtype.is_bool for x in op.outputs)
+    if not all(map(is_known, given)) or not is_plain or any(x.dtype.is_complex for x in op.outputs):
+        return []
+    if op.op_def.is_stateful or func_graphs.function_graphs(op):
+        return []
+    if kind in _REPEATS and (op.outputs[0].shape.num_elements() or 0) > _MAX_REPEATED:
+        return []
+    with tf.init_scope(), contextlib.suppress(tf.errors.OpError):  # in a branch that never runs
+        return node.copy(*given)
+    return []

@@ -4,7 +4,6 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,57 +11,70 @@ import numpy as np
 import tensorflow as tf
 
 from .._core import internals
+from .._linear.linear import sizes
 from .._porting.rules.elementary import sign_of
 from .._porting.rules.node import Node
-from . import ExportError, MissingOp, formulas, stand_ins
-from .signature import Arrays, places_of
+from . import ExportError, MissingOp, Run, constants, formulas, loops, stand_ins
+from .frozen import Graph
+from .recurrent import Layer, Tensors
 
 RUNTIME = "LiteRT"
 EXTRA = "litert"
 PACKAGES = ("ai_edge_litert.interpreter",)
+APPENDS = False
+DYNAMIC_FFT = None
+
+_MAX_RANK = 5  # of a slice
+_BLOCK = 16  # steps of a recurrent layer in one turn of a loop, each of which copies the sequence
+_MAX_NAME = 48  # the converter joins the names of all the ops that it fuses
+_MAX_SHOWN = 2**24  # bytes of constants. The converter holds seven copies of what it is shown
 
 
-def _product(node: Node, a: tf.Tensor, b: tf.Tensor) -> Any:
-    """Hides a constant factor of zeros, as a zero that is computed from the other factor.
+def recurrent(layer: Layer, x: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, Tensors]:
+    """LiteRT's own LSTM hides its state and keeps it between calls, and it has no GRU."""
+    if x.shape[0] and x.shape[0] <= 2 * _BLOCK:
+        return layer.steps(x, state)
+    steps, batch, features = sizes(x)
 
-    The converter would fold the product, lose the signs of its zeros, and crash on a dynamic shape.
-    """
-    if _are_zeros(a) != _are_zeros(b) and a.dtype.is_floating:
-        a, b = (_hidden(x, other) if _are_zeros(x) else x for x, other in [(a, b), (b, a)])
-    return node.copy(a, b)
+    def blocks(size: int, *start: Any) -> Any:
+        def turn(at: tf.Tensor, outputs: tf.Tensor, state: Tensors) -> Any:
+            block = tf.reshape(tf.gather(x, at + tf.range(size)), [size, batch, features])
+            new, state = layer.steps(block, state)
+            return at + size, _write(outputs, at, new), state
 
+        shapes = tf.nest.map_structure(lambda x: x.shape, start)
+        return tf.while_loop(lambda at, *_: at + size <= steps, turn, start, shapes)
 
-def _are_zeros(x: tf.Tensor) -> bool:
-    value = tf.get_static_value(x)
-    return value is not None and not np.any(value)
-
-
-def _hidden(zeros: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
-    return _never(other, zeros.dtype) * np.copysign(np.float32(1), tf.get_static_value(zeros))
-
-
-def _never(x: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    """A zero that is computed from `x`."""
-    return tf.reduce_sum(tf.cast(tf.abs(tf.cast(tf.reshape(x, [-1])[:1], dtype)) < 0, dtype))
+    units = len(layer.recurrent_kernel)
+    state = [tf.reshape(each, [batch, units]) for each in state]
+    outputs = tf.zeros([tf.maximum(steps, _BLOCK), batch, units])  # a block must fit, run or not
+    _, outputs, state = blocks(1, *blocks(_BLOCK, tf.constant(0), outputs, state))
+    return outputs[:steps], state
 
 
-def _an_input(default: tf.Tensor) -> tf.Tensor:
-    ops = tf.compat.v1.get_default_graph().get_operations()
-    given = (op.outputs[0] for op in ops if op.type == "Placeholder")
-    return next((x for x in given if x.dtype.is_numeric), default)
+def _write(x: tf.Tensor, at: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    written = internals.dynamic_update_slice(x, rows, tf.stack([at, *[0] * (x.shape.rank - 1)]))
+    written.set_shape(x.shape)
+    return written
 
 
-def _constant(node: Node) -> tf.Tensor:
-    """The converter turns a constant that is all -0 into +0."""
-    (x,) = node.copy()
-    is_lost = x.dtype.is_floating and _are_zeros(x) and np.signbit(tf.get_static_value(x)).any()
-    return _hidden(x, _an_input(x)) if is_lost else x
-
-
-def _negative(x: tf.Tensor) -> tf.Tensor:
-    """LiteRT subtracts from 0, which never gives -0. Known zeros would become such a constant."""
-    is_known = _are_zeros(x) or x.op.type == "ZerosLike"
-    return (x + _never(_an_input(x), x.dtype) if is_known else x) * -1
+def _slice(node: Node, x: tf.Tensor, *bounds: tf.Tensor) -> Any:
+    """Past LiteRT's highest rank, one axis at a time."""
+    if max(x.shape.rank or 0, node.op.outputs[0].shape.rank or 0) <= _MAX_RANK:
+        return node.copy(x, *bounds)
+    axis = 0
+    for item in stand_ins.index_of(node, x, *bounds):
+        if item is None:
+            x = tf.expand_dims(x, axis)
+        elif (
+            not isinstance(item, slice)
+            or item.start is not None
+            or item.stop is not None
+            or item.step not in (None, 1)
+        ):
+            x = tf.gather(x, tf.range(sizes(x)[axis])[item], axis=axis)
+        axis += item is None or isinstance(item, slice)
+    return x
 
 
 def _power(x: tf.Tensor, n: tf.Tensor) -> tf.Tensor:
@@ -77,11 +89,12 @@ def _phase(x: tf.Tensor) -> tf.Tensor:
 
 
 STAND_INS = stand_ins.SHARED | {
-    **dict.fromkeys(["Mul", "MatMul", "BatchMatMulV2"], _product),
-    "Const": _constant,
+    "StridedSlice": _slice,
+    "TensorListSetItem": loops.writing(_write),
+    "ZerosLike": lambda _, x: tf.fill(tf.shape(x), tf.zeros([], x.dtype)),  # see `_hides`
 }
 FORMULAS = formulas.SHARED | {
-    "Neg": _negative,
+    "Neg": lambda x: x * -1,  # LiteRT subtracts from 0, which never gives -0
     "Sqrt": formulas.sqrt,
     "Rsqrt": lambda x: 1 / formulas.sqrt(x),
     "Pow": _power,
@@ -89,7 +102,7 @@ FORMULAS = formulas.SHARED | {
     "Log": formulas.log,
     "Sin": lambda x: sign_of(x) * tf.sin(_phase(x)),
     "Cos": lambda x: tf.cos(_phase(x)),
-    "Sinh": lambda x: tf.tanh(x) * formulas.cosh(x),
+    "Sinh": formulas.sinh,
     "Cosh": formulas.cosh,
     "Asinh": formulas.asinh,
     "Softplus": lambda x: tf.nn.relu(x) + formulas.log1p(tf.exp(-tf.abs(x))),
@@ -99,20 +112,47 @@ FORMULAS = formulas.SHARED | {
 
 _CONVERT = """
 import pathlib, sys, tensorflow as tf
-converter = tf.lite.TFLiteConverter.from_saved_model(sys.argv[1])
+_, folder, quantize = sys.argv
+converter = tf.lite.TFLiteConverter.from_saved_model(folder)
 converter.canonicalizing_inf_as_min_max_float = False
-pathlib.Path(sys.argv[1], "model.tflite").write_bytes(converter.convert())
+converter.optimizations = [tf.lite.Optimize.DEFAULT] if quantize else []
+converter.target_spec.supported_types = [tf.float16] if quantize == "float16" else []
+pathlib.Path(folder, "model.tflite").write_bytes(converter.convert())
 """
 
 
-def convert(function: Any) -> bytes:
+def _hides(x: constants.Constant, quantize: str | None, is_large: bool) -> bool:
+    """The converter folds zeros, which loses their signs, and may crash on a dynamic shape.
+
+    For float16 it rounds every constant, and an epsilon to zero. A loop is slow with hidden ones.
+    """
+    if quantize:
+        is_exact = x.role == "transform" or (quantize == "float16" and x.role != "weight")
+        return is_exact or (x.role != "weight" and not x.values.any())
+    is_heavy = is_large and x.values.size >= constants.LARGE and not x.is_in_a_loop
+    return is_heavy or not x.values.any()
+
+
+def convert(graph: Graph, path: Path, quantize: str | None, notes: str) -> None:
     """In a process of its own, because on some dynamic shapes the converter crashes."""
+    is_large = sum(np.asarray(x).nbytes for x in graph.closure) > _MAX_SHOWN
+    function, hidden = constants.hiding(graph, lambda x: _hides(x, quantize, is_large))
+    inputs = [spec.name for spec in function.input_signature]
+    outputs = [*function.get_concrete_function().structured_outputs]
+    # A SavedModel takes only some names, so the converter is given the places.
+    specs = [tf.TensorSpec.from_spec(x, f"x{i}") for i, x in enumerate(function.input_signature)]
+    numbered = tf.function(
+        lambda *x: {f"y{outputs.index(name)}": y for name, y in function(*x).items()},
+        specs,
+        autograph=False,
+    )
     with tempfile.TemporaryDirectory() as folder:
-        tf.saved_model.save(tf.Module(), folder, function.get_concrete_function())
-        command = [sys.executable, "-P", "-c", _CONVERT, folder]
+        tf.saved_model.save(tf.Module(), folder, numbered.get_concrete_function())
+        command = [sys.executable, "-P", "-c", _CONVERT, folder, quantize or ""]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if done.returncode == 0:
-            return _in_order(Path(folder, "model.tflite").read_bytes(), function)
+            content = Path(folder, "model.tflite").read_bytes()
+            return _finish(content, path, inputs, outputs, hidden, notes)
     causes = re.findall(r"error: (.+)", done.stderr) or done.stderr.splitlines()[-1:]
     if found := re.search(r"'tfl?\.(\w+)'", " ".join(causes)):
         raise MissingOp(found[1])
@@ -122,21 +162,60 @@ def convert(function: Any) -> bytes:
     )
 
 
-def _in_order(content: bytes, function: Any) -> bytes:
-    """The converter shuffles the inputs and the outputs, and sorts those of the signature."""
-    from ai_edge_litert.tools import flatbuffer_utils
+def _finish(
+    content: bytes,
+    path: Path,
+    inputs: list[str],
+    outputs: list[str],
+    hidden: dict[str, constants.Constant],
+    notes: str,
+) -> None:
+    """Gives the inputs and outputs their names and order, and fills in the hidden constants."""
+    import flatbuffers
+    from ai_edge_litert import schema_py_generated as schema
 
-    model = flatbuffer_utils.convert_bytearray_to_object(content)
-    (signature,), places = model.signatureDefs, places_of(function)
-    for side in ("inputs", "outputs"):
-        tensors = getattr(signature, side)
-        tensors.sort(key=lambda x: places.get(x.name.decode(), 0))
-        setattr(model.subgraphs[signature.subgraphIndex], side, [x.tensorIndex for x in tensors])
-    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+    model = schema.ModelT.InitFromPackedBuf(content)
+    (signature,) = model.signatureDefs
+    main = model.subgraphs[signature.subgraphIndex]
+
+    def stored(data: np.ndarray) -> int:
+        model.buffers.append(schema.BufferT(data.reshape(-1).view(np.uint8)))
+        return len(model.buffers) - 1
+
+    for ends, names in (signature.inputs, inputs), (signature.outputs, outputs):
+        ends.sort(key=lambda x: int(x.name[1:]))
+        for end, name in zip(ends, names, strict=True):
+            end.name = name
+    for tensor in (x for each in model.subgraphs for x in each.tensors):
+        tensor.name = tensor.name[:_MAX_NAME].decode(errors="ignore")
+    for end in signature.inputs:
+        main.tensors[end.tensorIndex].name = f"serving_default_{end.name}:0"
+    known = {x.tensorIndex: hidden[x.name].values for x in signature.inputs if x.name in hidden}
+    signature.inputs = [x for x in signature.inputs if x.name not in hidden]
+    main.inputs, main.outputs = (
+        [x.tensorIndex for x in ends] for ends in (signature.inputs, signature.outputs)
+    )
+    for op in [*main.operators]:  # a weight that a kernel takes in another order is stored in that
+        is_transpose = (
+            model.operatorCodes[op.opcodeIndex].builtinCode == schema.BuiltinOperator.TRANSPOSE
+        )
+        if is_transpose and op.inputs[0] in known:
+            order = model.buffers[main.tensors[op.inputs[1]].buffer].data.view(np.int32)
+            known[op.outputs[0]] = known[op.inputs[0]].transpose(order)
+            main.operators.remove(op)
+    for index in known.keys() & {*main.outputs, *(x for op in main.operators for x in op.inputs)}:
+        main.tensors[index].buffer = stored(known[index])
+    note = schema.MetadataT("bcomplex32", stored(np.frombuffer(notes.encode(), np.uint8)))
+    model.metadata = [*(model.metadata or []), note]
+    builder = flatbuffers.Builder(2 * len(content) + sum(x.values.nbytes for x in hidden.values()))
+    builder.Finish(model.Pack(builder), b"TFL3")
+    path.write_bytes(memoryview(builder.Bytes)[builder.Head() :])
 
 
-def load(content: bytes, threads: int | None = None) -> Callable[[Arrays], Arrays]:
+def load(path: Path, threads: int | None = None) -> Run:
     from ai_edge_litert.interpreter import Interpreter
 
-    runner = Interpreter(model_content=content, num_threads=threads).get_signature_runner()
+    runner = Interpreter(
+        model_content=path.read_bytes(), num_threads=threads
+    ).get_signature_runner()
     return lambda inputs: runner(**inputs)

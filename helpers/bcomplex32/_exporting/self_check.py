@@ -3,20 +3,23 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from .._porting.rules.known_ops import RULES
+from .._porting.rules.known_ops import GROUPS, RULES
 from .._porting.rules.node import Node
-from .._porting.tracing.func_graphs import function_graph
-from . import ExportError
-from .frozen import frozen, ops_of
-from .signature import Arrays, Input, Signature, interleave
+from .._porting.rules.planes import Value
+from .._porting.rules.walk import keeping
+from . import Arrays, ExportError, Run, loops
+from .frozen import Graph, frozen
+from .signature import Input, Signature, interleave, scaled
+from .state import State
 
 MIN_DECIBELS = 60  # float32 gives about 120, and a wrong value far less
+# For what is meant to round. These tell a quantised or a mixed model from a ruined one.
+LOWER_MARKS = {"float16": 40, "int8": 20, "mixed": 20}
 
 # Two sizes for a dynamic first axis, and two for any other. A model may need a least length, such
 # as that of a frame, so they are tried in turn.
@@ -35,75 +38,148 @@ _AMOUNTS = {
 }
 
 Sizes = tuple[tuple[int, int], tuple[int, int]]
-Run = Callable[[Arrays], Arrays]
 
 
 class Trial(NamedTuple):
     """An error is set against the power of `expected`, or of `like` if that is greater."""
 
     name: str
-    arguments: Arrays
-    inputs: Arrays  # the arguments as the file takes them
+    inputs: Arrays
     expected: Arrays
     like: Arrays
 
 
-def trials_for(signature: Signature) -> list[Trial]:
-    """The example, a second size of each dynamic axis, and silence if the original takes it."""
-    trials = [_as_given(trial, signature) for trial in _sized_trials(signature)]
-    with contextlib.suppress(tf.errors.OpError):  # such as a solve, whose matrix is then singular
-        silence = _scaled("silence", trials[0], signature, 0)
-        trials.append(silence._replace(like=trials[0].expected))  # its own may be all zeros
-    return trials
+class SelfCheck:
+    """The trials are the example, a second size of each dynamic axis, and silence."""
 
+    def __init__(self, signature: Signature, state: State, runtime: str) -> None:
+        self.signature, self.state, self.runtime = signature, state, runtime
+        self.trials = [self._as_given(*both) for both in self._sized_trials()]
+        with contextlib.suppress(tf.errors.OpError):  # such as a solve, which is then singular
+            silence = _trial("silence", self._original(), scaled(self.trials[0].inputs, 0))
+            self.trials.append(silence._replace(like=self.trials[0].expected))
 
-def agreement(run: Run, trials: list[Trial], runtime: str) -> dict[str, float]:
-    """For each trial, the signal-to-noise ratio in dB of the worst output."""
-    found = {}
-    for trial in trials:
+    def strictly(self, file: Run) -> tuple[dict[str, float], dict[str, float]]:
+        """The agreement of a float32 file in the trials, and at other levels.
+
+        A mixed model rounds too much to tell, so its own graph in float32 stands in for it.
+        """
+        if not self.state.is_mixed:
+            return self.agreement(file, self.trials), self._at_other_levels(file, self._original())
+        exact = self._in_tensorflow(self.state.pure)
+        self.agreement(file, [x._replace(expected=exact(x.inputs)) for x in self.trials])
+        levels = self._at_other_levels(file, exact)
+        remedy = "The model computes in 16 bits, and the file in float32: give it a float32 policy"
+        return self.loosely(file, LOWER_MARKS["mixed"], remedy), levels
+
+    def loosely(self, file: Run, mark: int, remedy: str) -> dict[str, float]:
+        """Rounding may flip a decision, so integers count only if there is no other result."""
+        floats = [name for name, x in self.trials[0].expected.items() if x.dtype.kind == "f"]
+        trials = [
+            trial._replace(
+                expected={name: trial.expected[name] for name in floats or trial.expected}
+            )
+            for trial in self.trials
+        ]
         try:
-            given = run(trial.inputs)
-            outputs = {name: given[name] for name in trial.expected}
-        except Exception as error:  # the runtimes' errors share no narrower class
-            raise ExportError(
-                f"{runtime} cannot run the file on {_described(trial)}: {error}"
-            ) from None
-        found[trial.name] = _compared(outputs, trial, f"on {_described(trial)}, {runtime}'s")
-    return found
+            return self.agreement(file, trials, mark)
+        except ExportError as error:
+            raise ExportError(f"{error}. {remedy}") from None
 
-
-def at_other_levels(
-    run: Run, example: Trial, signature: Signature, ported: Any, runtime: str
-) -> dict[str, float]:
-    """As `agreement`, on multiples of the example, where the original is finite and steady."""
-    ops = ops_of(ported)
-    if any(map(_may_not_end, ops)):
-        return {}
-    kinds = {op.type for op in ops} - {"Const", *RULES["Control flow"]}
-    rule = functools.partial(_shaken, np.random.default_rng(0))
-    shaken = frozen(ported, dict.fromkeys(kinds, rule))
-    found: dict[str, float] = {}
-    for gain in _GAINS:
-        # The original may refuse such an input, or give results whose shapes depend on rounding.
-        with contextlib.suppress(tf.errors.OpError, ValueError):
-            trial = _scaled(f"{gain:g} times the example", example, signature, gain)
+    def agreement(
+        self, file: Run, trials: list[Trial], mark: int = MIN_DECIBELS
+    ) -> dict[str, float]:
+        """For each trial, the signal-to-noise ratio in dB of the worst output."""
+        found = {}
+        for trial in trials:
+            shapes = ", ".join(f"{name} of shape {x.shape}" for name, x in trial.inputs.items())
+            where = f"on {trial.name} ({shapes})"
             try:
-                ratio = agreement(run, [trial], runtime)
-            except ExportError:
-                trial = _steady(trial, shaken)
-                ratio = agreement(run, [trial], runtime)
-            if any(np.isfinite(x).any() for x in trial.expected.values()):
-                found |= ratio
-    return found
+                given = self.state.streamed(file)(trial.inputs)
+                outputs = {name: given[name] for name in trial.expected}
+            except Exception as error:  # the runtimes' errors share no narrower class
+                raise ExportError(f"{self.runtime} cannot run the file {where}: {error}") from None
+            found[trial.name] = _compared(outputs, trial, f"{where}, {self.runtime}'s", mark)
+        return found
+
+    def _original(self, convert: Any = tf.constant) -> Run:
+        model = functools.partial(self.signature.run, convert=convert)
+        return self.state.streamed(functools.partial(self.state.on_variables, model))
+
+    def _in_tensorflow(self, function: Any) -> Run:
+        def step(inputs: Arrays) -> Arrays:
+            results = function(*(inputs[spec.name] for spec in function.input_signature))
+            return {name: np.asarray(x) for name, x in results.items()}
+
+        return self.state.streamed(step)
+
+    def _at_other_levels(self, file: Run, original: Run) -> dict[str, float]:
+        """On multiples of the example, where the original is finite and steady."""
+        steps = Graph(self.state.pure).steps
+        if any(step.is_loop and _may_not_end(*step.bodies) for step in steps):
+            return {}
+        kinds = {step.op.type for step in steps} - {"Const", *RULES["Control flow"]}
+        rule = functools.partial(_shaken, np.random.default_rng(0))
+        shaken = frozen(self.state.pure, dict.fromkeys(kinds, rule) | loops.REBUILT)
+        found: dict[str, float] = {}
+        for gain in _GAINS:
+            # The original may refuse such an input, or give shapes that depend on rounding.
+            with contextlib.suppress(tf.errors.OpError, ValueError):
+                inputs = scaled(self.trials[0].inputs, gain)
+                trial = _trial(f"{gain:g} times the example", original, inputs)
+                try:
+                    ratio = self.agreement(file, [trial])
+                except ExportError:
+                    trial = _steady(trial, self._in_tensorflow(shaken))
+                    ratio = self.agreement(file, [trial])
+                if any(np.isfinite(x).any() for x in trial.expected.values()):
+                    found |= ratio
+        return found
+
+    def _as_given(self, trial: Trial, arguments: Arrays) -> Trial:
+        """With the original's results on a float64 example, unless it takes only float32."""
+        wide = self.signature.wide
+        for convert in (tf.constant, np.array) if wide else ():
+            with contextlib.suppress(tf.errors.OpError, TypeError, ValueError, AttributeError):
+                given = _trial(trial.name, self._original(convert), arguments)
+                cause = f"the file takes float32, which is too coarse for {wide}: in that,"
+                mark = LOWER_MARKS["mixed"] if self.state.is_mixed else MIN_DECIBELS
+                _compared(trial.expected, given, f"{cause} the model's own", mark)
+                return given._replace(inputs=trial.inputs)
+        return trial
+
+    def _sized_trials(self) -> list[tuple[Trial, Arrays]]:
+        """Each with its inputs in the example's own width."""
+        inputs, failure = self.signature.inputs, None
+        is_dynamic = not all(x.spec.shape.is_fully_defined() for x in inputs)
+        dtypes = {x.spec.name: x.in_file.dtype.as_numpy_dtype for x in inputs}
+        for sizes in _SIZES if is_dynamic else _SIZES[:1]:
+            trials = []
+            try:
+                for turn, name in enumerate(["the example", "a second size"][: 1 + is_dynamic]):
+                    given = _inputs(inputs, sizes, turn)
+                    narrow = {key: np.asarray(x, dtypes[key]) for key, x in given.items()}
+                    trials.append((_trial(name, self._original(), narrow), given))
+            except (tf.errors.OpError, ValueError) as error:
+                cause = f"{type(error).__name__}: {getattr(error, 'message', error)}"
+                failure = failure or f"it raises {cause}"
+                continue
+            if all(_is_telling(trial) for trial, _ in trials):
+                return trials
+            failure = failure or "its results are empty, all zero or not finite"
+        raise ExportError(
+            f"the original gives nothing to compare the file with: {failure}. Give arrays that it "
+            "accepts as the example, and name their dynamic axes in dynamic_axes"
+        )
 
 
-def _may_not_end(op: tf.Operation) -> bool:
-    """Whether it is a loop that waits for more than a counter, as one that must converge does."""
-    read = function_graph(op, op.get_attr("cond")).inputs if op.type.endswith("While") else []
-    return any(x.consumers() and not x.dtype.is_integer for x in read)
+def _may_not_end(*graphs: Any) -> bool:
+    """Whether a loop waits for more than a counter, as one that must converge does."""
+    condition = min(graphs, key=lambda graph: len(graph.outputs))
+    return any(x.consumers() and not x.dtype.is_integer for x in condition.inputs)
 
 
-def _shaken(rng: np.random.Generator, node: Node, *inputs: tf.Tensor) -> list[tf.Tensor]:
+def _shaken(rng: np.random.Generator, node: Node, *inputs: Value) -> list[Value]:
     """The op with random rounding errors. A NaN, which kernels order as they like, is noise."""
 
     @np.errstate(all="ignore")
@@ -112,74 +188,40 @@ def _shaken(rng: np.random.Generator, node: Node, *inputs: tf.Tensor) -> list[tf
         moved = x * (1 + _SHARE * noise) + _AMOUNTS.get(node.op.type, -0.0) * abs(noise)
         return np.where(np.isnan(x), 1e9 * noise, moved).astype(x.dtype)
 
-    return [  # a scalar may be a length
-        tf.numpy_function(shake, [x], x.dtype) if x.dtype.is_floating and x.shape.rank != 0 else x
-        for x in node.copy(*inputs)
-    ]
+    def shaken(x: Any) -> Any:
+        if not (tf.is_tensor(x) and x.dtype.is_floating and x.shape.rank != 0):
+            return x  # a scalar may be a length
+        return tf.ensure_shape(tf.numpy_function(shake, [x], x.dtype), x.shape)
+
+    return tf.nest.map_structure(shaken, keeping(GROUPS["fft"])(node, *inputs))
 
 
-def _steady(trial: Trial, shaken: Any) -> Trial:
+def _steady(trial: Trial, shaken: Run) -> Trial:
     """With NaN for each result that is infinite, or that rounding errors alone can move."""
     steady = dict(trial.expected)
     for _ in range(16):  # enough to see both sides of a tie
-        for name, result in shaken(*trial.inputs.values()).items():
+        for name, result in shaken(trial.inputs).items():
             limit = 10 ** (-MIN_DECIBELS / 20) * math.sqrt(_power(trial.expected[name]))
-            moved = np.isinf(steady[name]) | (_errors(result.numpy(), steady[name]) > limit)
+            moved = np.isinf(steady[name]) | (_errors(result, steady[name]) > limit)
             steady[name] = np.where(moved, math.nan, steady[name])
     return trial._replace(expected=steady)
 
 
-def _as_given(trial: Trial, signature: Signature) -> Trial:
-    """With the original's results on a float64 example, unless it takes only float32."""
-    for convert in (tf.constant, np.array) if signature.wide else ():
-        with contextlib.suppress(tf.errors.OpError, TypeError, ValueError, AttributeError):
-            given = _trial(trial.name, signature, trial.arguments, convert)
-            cause = f"the file takes float32, which is too coarse for {signature.wide}: in that,"
-            _compared(trial.expected, given, f"{cause} the model's own")
-            return given
-    return trial
-
-
-def _scaled(name: str, example: Trial, signature: Signature, gain: float) -> Trial:
-    floats = {key: x for key, x in example.arguments.items() if x.dtype.kind in "fc"}
-    scaled = {key: x * gain if gain else np.zeros_like(x) for key, x in floats.items()}
-    return _trial(name, signature, example.arguments | scaled)
-
-
-def _compared(outputs: Arrays, trial: Trial, whose: str) -> float:
+def _compared(outputs: Arrays, trial: Trial, whose: str, mark: int) -> float:
     ratios = []
     for name, truth in trial.expected.items():
         found = outputs[name]
         if found.shape != truth.shape:
             raise ExportError(f"{whose} {name!r} has the shape {found.shape}, not {truth.shape}")
         ratios.append(_decibels(found, truth, _power(trial.like[name])))
-        if ratios[-1] < MIN_DECIBELS:
-            raise ExportError(f"{whose} {name!r} {_difference(found, truth, ratios[-1])}")
-    return min(ratios)
-
-
-def _sized_trials(signature: Signature) -> list[Trial]:
-    is_dynamic = not all(x.spec.shape.is_fully_defined() for x in signature.inputs)
-    names = ["the example", "a second size"][: 1 + is_dynamic]
-    failure = None
-    for sizes in _SIZES if is_dynamic else _SIZES[:1]:
-        try:
-            trials = [
-                _trial(name, signature, _inputs(signature.inputs, sizes, turn))
-                for turn, name in enumerate(names)
-            ]
-        except (tf.errors.OpError, ValueError) as error:
-            failure = (
-                failure or f"it raises {type(error).__name__}: {getattr(error, 'message', error)}"
+        if not ratios[-1] >= mark:
+            at = np.unravel_index(_errors(found, truth).argmax(), truth.shape)
+            raise ExportError(
+                f"{whose} {name!r} agrees with the original to {ratios[-1]:.0f} dB, and {mark} are "
+                f"needed. At {[*map(int, at)]} it is {found[at]:.6g}, where the original has "
+                f"{truth[at]:.6g}"
             )
-            continue
-        if all(map(_is_telling, trials)):
-            return trials
-        failure = failure or "its results are empty, all zero or not finite"
-    raise ExportError(
-        f"the original gives nothing to compare the file with: {failure}. Give arrays that it "
-        "accepts as the example, and name their dynamic axes in dynamic_axes"
-    )
+    return min(ratios)
 
 
 def _is_telling(trial: Trial) -> bool:
@@ -211,7 +253,7 @@ def _inputs(inputs: list[Input], sizes: Sizes, turn: int) -> Arrays:
             raise ValueError(f"the shape {shape} is too large to try")
         else:
             values = _noise(rng, shape, x.dtype)
-        arrays[x.spec.name] = np.asarray(values, x.dtype.as_numpy_dtype)
+        arrays[x.spec.name] = interleave(np.asarray(values, x.dtype.as_numpy_dtype))
     return arrays
 
 
@@ -221,18 +263,9 @@ def _noise(rng: np.random.Generator, shape: list[int], dtype: tf.DType) -> np.nd
     return rng.normal(size=shape) if dtype.is_floating else rng.integers(2, size=shape)
 
 
-def _trial(name: str, signature: Signature, arguments: Arrays, convert: Any = None) -> Trial:
-    """The original gets the file's dtypes, or what `convert` makes of the arguments."""
-    dtypes = {x.spec.name: x.spec.dtype.as_numpy_dtype for x in signature.inputs}
-    narrow = {key: np.asarray(x, dtypes[key]) for key, x in arguments.items()}
-    given = tf.nest.map_structure(convert or tf.constant, arguments if convert else narrow)
-    expected = {key: interleave(x) for key, x in signature.results(given).items()}
-    return Trial(name, arguments, tf.nest.map_structure(interleave, narrow), expected, expected)
-
-
-def _described(trial: Trial) -> str:
-    shapes = ", ".join(f"{name} of shape {x.shape}" for name, x in trial.inputs.items())
-    return f"{trial.name} ({shapes})"
+def _trial(name: str, original: Run, inputs: Arrays) -> Trial:
+    expected = original(inputs)
+    return Trial(name, inputs, expected, expected)
 
 
 def _power(values: np.ndarray) -> float:
@@ -253,11 +286,3 @@ def _decibels(found: np.ndarray, truth: np.ndarray, floor: float) -> float:
         return math.inf
     with np.errstate(divide="ignore"):
         return float(10 * np.log10(max(_power(truth), floor) / np.mean(errors**2)))
-
-
-def _difference(found: np.ndarray, truth: np.ndarray, decibels: float) -> str:
-    at = np.unravel_index(_errors(found, truth).argmax(), truth.shape)
-    return (
-        f"agrees with the original to {decibels:.0f} dB, and {MIN_DECIBELS} are needed. At "
-        f"{[*map(int, at)]} it is {found[at]:.6g}, where the original has {truth[at]:.6g}"
-    )

@@ -1,6 +1,7 @@
 """The file's inputs and outputs: their names, and a last axis of 2 for complex values."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
@@ -11,8 +12,7 @@ import tensorflow as tf
 from .._core import internals
 from .._core.convert import as_pair
 from ..pair import is_named_pair
-
-Arrays = dict[str, np.ndarray]
+from . import Arrays
 
 
 class Input(NamedTuple):
@@ -43,8 +43,14 @@ class Signature:
         self.fn = fn
         self.outline, self.leaves = internals.flatten_until(is_named_pair, example)
         arguments = list(zip(_parameter_names(fn, len(example)), example, strict=True))
+        inputs, self.output_names = _keras_names(fn)
         self.names = [name for both in arguments for name, _ in _leaves(*both, order=sorted)]
-        arrays = [(name, x) for both in arguments for name, x in _leaves(*both) if _is_input(x)]
+        if inputs and isinstance(example[0], Mapping):
+            inputs = [name for name, _ in _leaves("", example[0], sorted)]
+        renamed = {old: new or old for old, new in zip(self.names, inputs, strict=False)}
+        self.names = [renamed.get(name, name) for name in self.names]
+        named = [(renamed.get(name, name), x) for both in arguments for name, x in _leaves(*both)]
+        arrays = [(name, x) for name, x in named if _is_input(x)]
         self.inputs = [_input(name, x, dynamic_axes) for name, x in arrays]
         self.wide = [x.spec.name for x in self.inputs if x.dtype != x.spec.dtype]
         if not self.inputs:
@@ -62,13 +68,27 @@ class Signature:
         }
         return {name: _in_file(name, value) for name, value in self.results(given).items()}
 
+    def run(self, arrays: Arrays, convert: Callable[..., Any] = tf.constant) -> Arrays:
+        """Runs the model itself, on arrays like the file's."""
+        given = {x.spec.name: (x.spec.dtype, arrays[x.spec.name]) for x in self.inputs}
+        given = {
+            k: convert(as_complex(x) if dtype.is_complex else x) for k, (dtype, x) in given.items()
+        }
+        results = {name: interleave(x) for name, x in self.results(given).items()}
+        is_wide = any(arrays[x.spec.name].dtype == np.float64 for x in self.inputs)
+        return {
+            name: _as_float(x, np.float64 if is_wide else np.float32) for name, x in results.items()
+        }
+
     def results(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The model's own results, by their names in the file."""
         named = zip(self.names, self.leaves, strict=True)
         leaves = [given[name] if _is_input(leaf) else leaf for name, leaf in named]
         result = self.fn(*tf.nest.pack_sequence_as(self.outline, leaves))
-        outputs = {}
-        for name, value in _leaves("" if isinstance(result, Mapping) else "output", result):
+        outputs, is_named = {}, isinstance(result, Mapping)
+        own = iter([] if is_named else self.output_names)
+        for name, value in _leaves("" if is_named else "output", result):
+            name = next(own, None) or name
             while name in given or name in outputs:
                 name += "_out"
             if value is not None:
@@ -78,17 +98,43 @@ class Signature:
         return outputs
 
 
-def places_of(function: Any) -> dict[str, int]:
-    """By name, for the inputs and then the outputs of a `tf.function` of `Signature.call`."""
-    names = [spec.name for spec in function.input_signature]
-    names += function.get_concrete_function().structured_outputs
-    return {name: place for place, name in enumerate(names)}
-
-
 def interleave(values: Any) -> np.ndarray:
     """An array as the file takes and returns it."""
     array = np.array(as_pair(values).numpy() if is_named_pair(values) else values, order="C")
     return np.stack([array.real, array.imag], -1) if np.iscomplexobj(array) else array
+
+
+def as_complex(array: np.ndarray) -> np.ndarray:
+    """Undoes `interleave`."""
+    return np.ascontiguousarray(array).view(np.result_type(array, np.complex64))[..., 0]
+
+
+def scaled(inputs: Arrays, gain: float) -> Arrays:
+    """With the real and complex ones multiplied."""
+    floats = {name: x for name, x in inputs.items() if x.dtype.kind == "f"}
+    return inputs | {
+        k: np.asarray(x * gain) if gain else np.zeros_like(x) for k, x in floats.items()
+    }
+
+
+@np.errstate(over="ignore")
+def _as_float(array: np.ndarray, dtype: type) -> np.ndarray:
+    return array.astype(dtype) if tf.as_dtype(array.dtype).is_floating else array
+
+
+def _keras_names(fn: Any) -> tuple[list[str | None], list[str | None]]:
+    """Those of a built Keras model's inputs and outputs, with None where Keras made one up."""
+    if not isinstance(fn, keras.Model) or not getattr(fn, "inputs", None):
+        return [], []
+    kinds = {op.name: type(op).__name__ for op in getattr(fn, "operations", fn.layers)}
+
+    def chosen(name: str, kind: str) -> str | None:
+        is_made_up = re.fullmatch(rf"({kind}|kerastensor)\d*", name.replace("_", ""), re.I)
+        return None if is_made_up else name
+
+    outputs = getattr(fn, "output_names", None) or [fn.layers[-1].name]
+    inputs = [chosen(x.name, "InputLayer") for x in fn.inputs]
+    return inputs, [chosen(name, kinds[name]) for name in outputs]
 
 
 def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:

@@ -9,6 +9,7 @@ import tensorflow as tf
 from .._linear.linear import sizes
 from .._porting.rules.node import Node
 from . import ExportError
+from .frozen import place_of
 
 MAX_ROWS = 32  # a complex matrix has become a real one of twice its size
 
@@ -63,8 +64,8 @@ def _size(node: Node, matrix: tf.Tensor) -> int:
     n = matrix.shape[-1] if matrix.shape.rank else None
     if not n or n > MAX_ROWS:
         raise ExportError(
-            f"{node.op.type} at {node.source} can be exported only for matrices of a static size, "
-            f"with up to {MAX_ROWS // 2} complex or {MAX_ROWS} real rows"
+            f"{node.op.type} at {place_of(node.op)} can be exported only for matrices of a static "
+            f"size, with up to {MAX_ROWS // 2} complex or {MAX_ROWS} real rows"
         )
     return n
 

@@ -16,6 +16,7 @@ from .._linear.subscripts import Labels, labels_in
 from .._porting.rules.known_ops import Rule
 from .._porting.rules.node import Node
 from . import loops, small_matrices
+from .frozen import is_known
 
 
 def _einsum(node: Node, *operands: tf.Tensor) -> Any:
@@ -51,6 +52,21 @@ def _reshape(node: Node, x: tf.Tensor, shape: tf.Tensor) -> Any:
     if known.rank is None or list(known).count(None) > 1 or 0 in known:
         return node.copy(x, shape)
     return tf.reshape(x, [n or -1 for n in known])
+
+
+def index_of(node: Node, x: tf.Tensor, *bounds: tf.Tensor) -> list[Any]:
+    """What stood between a StridedSlice's brackets, with its `...` written out."""
+    count, index = bounds[0].shape[0], list[Any]()
+    skipped = x.shape.rank - (count - 1 - node["new_axis_mask"].bit_count())
+    items = [x.numpy().tolist() if is_known(x) else tf.unstack(x) for x in bounds]
+    for place, (begin, end, stride) in enumerate(zip(*items, strict=True)):
+        masks = ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
+        is_rest, is_new, is_one, *are_open = (node[f"{m}_mask"] >> place & 1 for m in masks)
+        span = slice(None if are_open[0] else begin, None if are_open[1] else end, stride)
+        index += (
+            [slice(None)] * skipped if is_rest else [None if is_new else begin if is_one else span]
+        )
+    return index
 
 
 def _broadcast_shapes(node: Node, a: tf.Tensor, b: tf.Tensor) -> Any:
@@ -107,7 +123,7 @@ SHARED: dict[str, Rule] = {
     "Reshape": _reshape,
     "SelectV2": select,
     "BroadcastArgs": _broadcast_shapes,
-    **dict.fromkeys(["While", "StatelessWhile"], loops.loop),
+    **loops.REBUILT,
     "TensorListGetItem": loops.item,
     "TensorListStack": loops.stack,
     "Rank": lambda _, x: tf.rank(x),

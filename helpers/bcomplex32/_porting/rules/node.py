@@ -62,6 +62,6 @@ class Node:
 
 def source_of(op: tf.Operation) -> str:
     """`file.py:LINE` of a traced or a rebuilt op: the user's innermost frame, or a package's."""
-    frames = reversed(func_graphs.stack_of(op) or [])
+    frames = reversed(func_graphs.origin_of(op).traceback or [])
     frame = max(frames, key=lambda frame: rank(frame.filename), default=None)
     return f"{frame.filename}:{frame.lineno}" if frame else f"the node {op.name}"

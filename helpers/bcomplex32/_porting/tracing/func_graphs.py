@@ -228,7 +228,7 @@ def forget_captures(graph: Any) -> None:
 
 @contextlib.contextmanager
 def in_place_of(op: tf.Operation) -> Iterator[None]:
-    """New ops get the op's device and name, and remember it for `stack_of`."""
+    """New ops get the op's device and name, and remember it for `origin_of`."""
     with tf.device(op.device) if op.device else contextlib.nullcontext():
         if tf.executing_eagerly():
             yield
@@ -237,9 +237,9 @@ def in_place_of(op: tf.Operation) -> Iterator[None]:
                 yield
 
 
-def stack_of(op: tf.Operation) -> Any:
-    """The Python stack that made the op, or else the op that it was built in place of."""
-    return stack_of(op._original_op) if getattr(op, "_original_op", None) else op.traceback
+def origin_of(op: tf.Operation) -> tf.Operation:
+    """The user's op that this one was built in place of, or else the op itself."""
+    return origin_of(op._original_op) if getattr(op, "_original_op", None) else op
 
 
 def is_in_forward_mode() -> bool:

@@ -30,7 +30,7 @@ def file_call(
     path: Path, model: Callable[..., Any], arrays: Sequence[np.ndarray]
 ) -> Callable[[], np.ndarray]:
     """Runs the file that was exported from `model`, on one thread."""
-    run = TARGETS[path.suffix].load(path.read_bytes(), threads=1)
+    run = TARGETS[path.suffix].load(path, threads=1)
     names = inspect.signature(getattr(model, "call", model)).parameters
     inputs = dict(zip(names, map(interleave, arrays), strict=True))
     return lambda: run(inputs)["output"]

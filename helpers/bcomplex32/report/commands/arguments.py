@@ -85,6 +85,9 @@ def build_parser() -> argparse.ArgumentParser:
     export.add_argument(
         "--dynamic-axes", default="", metavar="0,1", help="axes that may have any length"
     )
+    export.add_argument(
+        "--quantize", choices=["float16", "int8"], help="store the weights in this dtype"
+    )
 
     combine = add("combine", "set reports from several versions or devices side by side")
     combine.add_argument("reports", nargs="+", type=Path, metavar="REPORT_DIR")

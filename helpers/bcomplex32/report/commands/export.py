@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+import keras
+
 import bcomplex32 as bc
 
 from ..._exporting import ExportError
@@ -38,18 +40,24 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
         with blamed_on(f"exporting {options.function}"):
             try:
                 model, example = _with_settings(function, arrays)
-                written = bc.export(model, out, example, dynamic_axes=axes)
+                written = bc.export(
+                    model, out, example, dynamic_axes=axes, quantize=options.quantize
+                )
             except (ExportError, PortError) as error:
                 print(error, file=sys.stderr)
                 return stamped("failed", error=str(error))
     print(written, file=sys.stderr)
-    return stamped("passed", **asdict(written) | {"path": str(out), "snr_db": written.snr_db})
+    initial = {name: x.tolist() for name, x in written.initial_state.items()}
+    plain = {"path": str(out), "snr_db": written.snr_db, "initial_state": initial}
+    return stamped("passed", **asdict(written) | plain)
 
 
 def _with_settings(function: Callable[..., Any], arrays: dict[str, Any]) -> tuple[Any, tuple]:
     """A function of the arrays alone. A scalar, such as a frame's length, is frozen in."""
     call = Call(function, arrays)
     names = call.tensors
+    if isinstance(function, keras.Model) and len(call.takes) == len(names) == 1:
+        return function, (arrays[names[0]],)  # so that the file gets the model's own names
 
     def model(*tensors: Any) -> Any:
         return call(dict(zip(names, tensors, strict=True)))
