@@ -22,7 +22,7 @@ LAYERS = [
     {"report"},
 ]
 OUR_SUFFIXES = {"_fields", "_imag", "_narrow", "_real", "_rewritten", "_rule", "_widen", "_out"}
-OUR_SUFFIXES |= {"_audited_", "_file", "_mask"}
+OUR_SUFFIXES |= {"_audited_", "_axis_", "_branch", "_file", "_mask", "_MatMul"}
 SHOWING = {"pyplot", "IPython", "nbformat", "papermill"}
 CHECKING = {"matplotlib", "mpmath"}
 

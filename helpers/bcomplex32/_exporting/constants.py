@@ -49,7 +49,7 @@ def hiding(graph: Graph, hides: Callable[[Constant], bool]) -> tuple[Any, dict[s
     names: dict[int, str] = {}
     for key, x in constants_of(graph).items():
         if hides(x):
-            digest = hashlib.sha256(np.ascontiguousarray(x.values))
+            digest = hashlib.sha256(np.ascontiguousarray(x.values).data)
             digest.update(repr(x.values.shape).encode())
             names[key] = f"{x.role}_{digest.hexdigest()[:16]}"
             hidden[names[key]] = x

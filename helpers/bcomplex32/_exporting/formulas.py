@@ -7,7 +7,6 @@ lacks, because phones run a file in that.
 import math
 from collections.abc import Callable
 
-import numpy as np
 import tensorflow as tf
 
 from .._porting.rules.elementary import sign_of
@@ -15,9 +14,13 @@ from .._porting.rules.known_ops import Rule
 
 Formula = Callable[..., tf.Tensor]
 
-# erfc(x) exp(x*x) / t as a polynomial in t = 2 / (2 + x), for x up to where erfc underflows.
-_T = np.polynomial.chebyshev.chebpts1(20) * 0.425 + 0.575
-_ERFC = np.polyfit(_T, [math.erfc(x) * math.exp(x * x) for x in 2 / _T - 2] / _T, 7).tolist()
+# erfc(x) exp(x*x) as b1 / (x + c1 + b2 / (x + c2 + ...)), fitted to 4e-7 until erfc underflows.
+_ERFC = [
+    (0.564115418, -0.004304197),
+    (0.561986769, 0.948975372),
+    (-3.748627027, 4.147805299),
+    (11.095076408, -0.112578080),
+]
 
 
 def for_floats(formulas: dict[str, Formula]) -> dict[str, Rule]:
@@ -92,9 +95,12 @@ def atan2(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
 
 
 def erfc(x: tf.Tensor) -> tf.Tensor:
-    """`1 - erf(x)` is 0 from 4 on."""
-    t, side = 2 / (2 + tf.abs(x)), tf.sign(x)
-    return (1 - side) + side * t * tf.math.polyval(_ERFC, t) * tf.exp(-tf.square(x))
+    """`1 - erf(x)` is 0 from 4 on. Each op is a pass over memory, and a GELU has many values."""
+    size = below = tf.abs(x)
+    for b, c in _ERFC[:0:-1]:
+        below = size + b / (below + c)
+    tail = _ERFC[0][0] * tf.exp(x * -x) / (below + _ERFC[0][1])
+    return tf.abs(tail + 2 * tf.floor(tf.clip_by_value(x, -1, 0)))
 
 
 def _unless_zero(formula: Formula) -> Formula:

@@ -110,8 +110,8 @@ def _in_two(planes: Planes, n: int, sign: int, scale: float, made: int, count: i
     b, dtype = _second_factor(n), planes[0].dtype
     a, rows, columns = n // b, -(-taken // b), -(-made // (n // b))
     x = tf.concat([tf.reshape(resize(x, len(outer), rows * b), [-1, rows, b]) for x in planes], 1)
-    first = _blocks(_roots(a, sign, range(a), range(rows)) * scale, planes, 2)
-    first = np.stack([np.hstack(row) for row in first], 1).reshape(2 * a, -1)
+    blocks = _blocks(_roots(a, sign, range(a), range(rows)) * scale, planes, 2)
+    first = np.stack([np.hstack(row) for row in blocks], 1).reshape(2 * a, -1)
     x = tf.transpose(tf.reshape(tf.constant(first, dtype) @ x, [-1, a, 2 * b]), [1, 0, 2])
     second = _roots(n, sign, range(a * columns), range(b)).reshape(columns, a, b).swapaxes(0, 1)
     x = x @ tf.constant(np.block(_blocks(second, "xy", count)).swapaxes(1, 2), dtype)

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from .._porting.rules.known_ops import Rule
 from .._porting.rules.node import Node, source_of
-from .._porting.rules.planes import Value
+from .._porting.rules.planes import Complex, Value
 from .._porting.rules.walk import Walk, on_planes
 from .._porting.tracing import func_graphs
 from .._porting.tracing.program import Key, Program, read
@@ -77,6 +77,8 @@ def is_known(value: Value) -> bool:
 
 def folded(rule: Rule, node: Node, *inputs: Value) -> Any:
     """The op's results if they are known, and otherwise what the rule builds."""
+    if node.op.type == "Complex":  # only a port has made one, from planes that need no broadcast
+        return Complex(inputs[0], 0.0 if node.op.inputs[1].op.type == "ZerosLike" else inputs[1])
     outlines = _outlines(node, inputs)
     if outlines and not any(x.dtype.is_integer and (x.numpy() == _UNKNOWN).any() for x in outlines):
         return outlines

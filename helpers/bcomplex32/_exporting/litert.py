@@ -77,6 +77,18 @@ def _slice(node: Node, x: tf.Tensor, *bounds: tf.Tensor) -> Any:
     return x
 
 
+def _broadcast(node: Node, x: tf.Tensor, shape: tf.Tensor) -> Any:
+    """LiteRT's takes an element at a time. The ones have only the axes that may be repeated."""
+    wanted = node.op.outputs[0].shape
+    if not x.dtype.is_floating or not wanted.rank or wanted.rank != x.shape.rank:
+        return node.copy(x, shape)
+    lengths = [
+        1 if n and n == m else shape[i]
+        for i, (n, m) in enumerate(zip(x.shape, wanted, strict=True))
+    ]
+    return x * tf.ones(lengths, x.dtype)
+
+
 def _power(x: tf.Tensor, n: tf.Tensor) -> tf.Tensor:
     """The converter would turn these two into its own roots."""
     known = internals.static_value(n) if n.shape.rank == 0 else None
@@ -89,6 +101,7 @@ def _phase(x: tf.Tensor) -> tf.Tensor:
 
 
 STAND_INS = stand_ins.SHARED | {
+    "BroadcastTo": _broadcast,
     "StridedSlice": _slice,
     "TensorListSetItem": loops.writing(_write),
     "ZerosLike": lambda _, x: tf.fill(tf.shape(x), tf.zeros([], x.dtype)),  # see `_hides`

@@ -46,8 +46,8 @@ def as_list(x: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.TensorListFromTensor(tensor=x, element_shape=-1)
 
 
-def tensor_in(items: Value) -> tf.Tensor | None:
-    """What a list was made from, if it was."""
+def tensor_in(items: Value) -> Any:
+    """What a list was made from, or None."""
     is_made = tf.is_symbolic_tensor(items) and items.op.type == "TensorListFromTensor"
     return items.op.inputs[0] if is_made else None
 

@@ -15,7 +15,7 @@ from .._core.operands import Planes
 from .._linear.linear import sizes
 from .._porting.rules.elementary import sign_of
 from .._porting.rules.node import Node
-from . import ExportError, MissingOp, Run, constants, formulas, loops, stand_ins
+from . import Arrays, ExportError, MissingOp, Run, constants, formulas, loops, stand_ins
 from .frozen import Graph
 from .recurrent import Layer, Tensors
 
@@ -86,6 +86,15 @@ def _slice(node: Node, x: tf.Tensor, *bounds: tf.Tensor) -> Any:
     return x[tuple(index)] if index else x
 
 
+def _sum(node: Node, x: tf.Tensor, axes: tf.Tensor) -> Any:
+    """ONNX Runtime is slow to add up a few long rows, as `overlap_and_add` does."""
+    known = internals.static_value(axes)
+    axis = int(known.item()) if known is not None and known.size == 1 and x.shape.rank else -1
+    if node["keep_dims"] or axis in (-1, (x.shape.rank or 0) - 1) or x.shape[axis] not in (2, 3, 4):
+        return node.copy(x, axes)
+    return sum(tf.unstack(x, axis=axis), tf.zeros([], x.dtype))
+
+
 def _scatter(_: Node, at: tf.Tensor, values: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
     """tf2onnx would keep one of the values that share a place, and not their sum."""
     return tf.tensor_scatter_nd_add(tf.zeros(shape, values.dtype), at, values)
@@ -145,6 +154,7 @@ STAND_INS = stand_ins.SHARED | {
     "TensorListSetItem": loops.writing(
         lambda x, at, new: tf.tensor_scatter_nd_update(x, [[at]], new)
     ),
+    "Sum": _sum,
     "ScatterNd": _scatter,
     "FloorDiv": _floor_divide,
     "FloorMod": _floor_mod,
@@ -183,7 +193,7 @@ def convert(graph: Graph, path: Path, quantize: str | None, notes: str) -> None:
     onnx.helper.set_model_props(model, {"bcomplex32": notes})
     weights = {name for name, x in hidden.items() if quantize and x.role == "weight"}
     products = _products(model.graph, weights) if quantize == "int8" else {}
-    stored = {}
+    stored: Arrays = {}
     for name, x in hidden.items():
         if name in weights - products.keys():
             first, arrays = _narrowed(name, x.values, quantize)

@@ -79,9 +79,9 @@ def replaced(form: Form, node: Node, inputs: Sequence[Value]) -> list[Value] | N
         return None
     layer, keeps_all = found
     length = _length(condition, inputs)
-    outputs, state = form(layer, x[:length], state)
-    results = dict.fromkeys(counters, length) | dict(zip(states, state, strict=True))
-    results[written[0]] = loops.as_list(outputs if keeps_all else state[0][None])
+    outputs, last = form(layer, x[:length], state)
+    results = dict.fromkeys(counters, length) | dict(zip(states, last, strict=True))
+    results[written[0]] = loops.as_list(outputs if keeps_all else last[0][None])
     return [results.get(place, value) for place, value in enumerate(inputs)]
 
 

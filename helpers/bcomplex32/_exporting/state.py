@@ -48,7 +48,9 @@ _ASSIGNMENTS: dict[str, Rule] = {
 }
 # A variable's value stands in the place of its handle. A file asserts and prints nothing.
 _READS: dict[str, Rule] = {
-    **dict.fromkeys(["ReadVariableOp", "DeepCopy", "CheckNumerics"], lambda _, x: x),
+    "ReadVariableOp": lambda _, x: x,
+    "DeepCopy": lambda _, x: x,
+    "CheckNumerics": lambda _, x: x,
     "ResourceGather": lambda node, x, at: tf.gather(x, at, batch_dims=node["batch_dims"]),
     "ResourceGatherNd": lambda _, x, at: tf.gather_nd(x, at),
 }
