@@ -53,6 +53,7 @@ def test_constants_compiled_functions_booleans_and_high_ranks(tmp_path, suffix):
     assert snr(found["compiled"], abs(np.fft.fft(Z))) > 120
 
 
+@full
 def test_complex128_inside_an_onnx_file(tmp_path):
     def model(z):
         wide = tf.cast(z, tf.complex128)
@@ -98,6 +99,15 @@ def test_a_mixed_policy_gives_a_float32_file(tmp_path, suffix, policy):
     assert 35 < written.snr_db < 80  # the original's own rounding
 
 
+@both
+def test_a_port_in_bfloat16_gives_a_float32_file(tmp_path, suffix):
+    inner = bc.port(lambda x: tf.abs(tf.signal.rfft(x @ X[0, :6])), precision="bfloat16")
+    truth = abs(np.fft.rfft(np.float64(X) @ X[0, :6]))
+    for model in inner, lambda x: inner(x):
+        path = bc.export(model, tmp_path / f"model{suffix}", (X,)).path
+        assert snr(run_file(path, x=X)["output"], truth) > 120
+
+
 def test_a_mixed_model_that_float32_changes_is_refused(tmp_path):
     def model(x):
         return tf.cast(tf.cast(x + 256, tf.bfloat16), tf.float32) - 256
@@ -123,7 +133,7 @@ RECURRENT = {
 
 @both
 @pytest.mark.parametrize(
-    "name", [*RECURRENT][:2] + [pytest.param(x, marks=full) for x in [*RECURRENT][2:]]
+    "name", [*RECURRENT][:1] + [pytest.param(x, marks=full) for x in [*RECURRENT][1:]]
 )
 def test_recurrent_layers_with_a_dynamic_batch_and_length(tmp_path, suffix, name):
     make, ops = RECURRENT[name]

@@ -30,7 +30,7 @@ class Constant(NamedTuple):
 
 def constants_of(graph: Graph) -> dict[int, Constant]:
     """The float32 ones, by their keys in the program."""
-    known = dict(zip(graph.closure_keys, map(np.asarray, graph.closure), strict=True))
+    known = {key: np.asarray(x) for key, x in graph.closure.items()}
     made = [step for step in graph.steps if step.op.type == "Const"]
     known |= {step.outputs[0]: np.asarray(tf.get_static_value(step.op.outputs[0])) for step in made}
     read, found = readers(graph.program), {}
@@ -44,7 +44,11 @@ def constants_of(graph: Graph) -> dict[int, Constant]:
 
 
 def hiding(graph: Graph, hides: Callable[[Constant], bool]) -> tuple[Any, dict[str, Constant]]:
-    """A `tf.function` that takes the chosen constants last, and those by name. Equal ones merge."""
+    """A `tf.function` that takes the chosen constants last, and those by name. Equal ones merge.
+
+    The other weights become variables, which a graph does not copy.
+    """
+    weights: dict[int, tf.Variable] = {}
     hidden: dict[str, Constant] = {}
     names: dict[int, str] = {}
     for key, x in constants_of(graph).items():
@@ -53,6 +57,8 @@ def hiding(graph: Graph, hides: Callable[[Constant], bool]) -> tuple[Any, dict[s
             digest.update(repr(x.values.shape).encode())
             names[key] = f"{x.role}_{digest.hexdigest()[:16]}"
             hidden[names[key]] = x
+        elif x.role == "weight" and key in graph.closure:
+            weights[key] = tf.Variable(graph.closure[key])
     made = {step.op: step.outputs[0] for step in graph.steps if step.op.type == "Const"}
 
     def call(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -65,9 +71,10 @@ def hiding(graph: Graph, hides: Callable[[Constant], bool]) -> tuple[Any, dict[s
                 return loops.REBUILT[node.op.type](node, *inputs)
             return node.copy(*map(_at_hand, inputs))
 
+        values = {key: given[name] for key, name in names.items()}
+        values |= {key: x.read_value() for key, x in weights.items()}
         closure = [
-            given[names[key]] if key in names else tf.constant(np.asarray(x))
-            for key, x in zip(graph.closure_keys, graph.closure, strict=True)
+            values[k] if k in values else tf.constant(x.numpy()) for k, x in graph.closure.items()
         ]
         return graph.run(rule, [*tensors[: len(graph.specs)], *closure])
 

@@ -167,7 +167,7 @@ def _write_checked(
         state = State(_ported(signature))
         _require_room(sum(map(_bytes_of, state.closure)))
         graph = _plain(state.pure, target)
-        _require_room(sum(map(_bytes_of, graph.closure)))
+        _require_room(sum(map(_bytes_of, graph.closure.values())))
     with _stage("running the original", start):
         check = SelfCheck(signature, state, target.RUNTIME)
     with _stage("converting", start):

@@ -28,8 +28,8 @@ class Graph:
 
     def __init__(self, function: Any) -> None:
         self.specs, self.function = function.input_signature, function.get_concrete_function()
-        self.program, self.closure = read(self.function.graph, is_compiled=True)
-        self.closure_keys = self.program.inputs[len(self.specs) :]
+        self.program, closure = read(self.function.graph, is_compiled=True)
+        self.closure = dict(zip(self.program.inputs[len(self.specs) :], closure, strict=True))
         self.steps = [*self.program.all_steps()]
         for step in self.steps:
             step.after, step.gradient = [], None
@@ -48,7 +48,7 @@ def frozen(function: Any, rules: Mapping[str, Rule]) -> Any:
         return folded(rules.get(node.op.type, on_planes), node, *inputs)
 
     return tf.function(
-        lambda *x: graph.run(rule, [*x, *graph.closure]), graph.specs, autograph=False
+        lambda *x: graph.run(rule, [*x, *graph.closure.values()]), graph.specs, autograph=False
     )
 
 

@@ -13,6 +13,7 @@ import tensorflow as tf
 from .._core import internals
 from .._linear.linear import sizes
 from .._porting.rules.elementary import sign_of
+from .._porting.rules.known_ops import Rule
 from .._porting.rules.node import Node
 from . import ExportError, MissingOp, Run, constants, formulas, loops, stand_ins
 from .frozen import Graph
@@ -100,7 +101,8 @@ def _phase(x: tf.Tensor) -> tf.Tensor:
     return tf.clip_by_value(tf.abs(x), 0, 1e8)
 
 
-STAND_INS = stand_ins.SHARED | {
+STAND_INS: dict[str, Rule] = {
+    **stand_ins.SHARED,
     "BroadcastTo": _broadcast,
     "StridedSlice": _slice,
     "TensorListSetItem": loops.writing(_write),
@@ -148,7 +150,7 @@ def _hides(x: constants.Constant, quantize: str | None, is_large: bool) -> bool:
 
 def convert(graph: Graph, path: Path, quantize: str | None, notes: str) -> None:
     """In a process of its own, because on some dynamic shapes the converter crashes."""
-    is_large = sum(np.asarray(x).nbytes for x in graph.closure) > _MAX_SHOWN
+    is_large = sum(np.asarray(x).nbytes for x in graph.closure.values()) > _MAX_SHOWN
     function, hidden = constants.hiding(graph, lambda x: _hides(x, quantize, is_large))
     inputs = [spec.name for spec in function.input_signature]
     outputs = [*function.get_concrete_function().structured_outputs]
@@ -160,7 +162,9 @@ def convert(graph: Graph, path: Path, quantize: str | None, notes: str) -> None:
         autograph=False,
     )
     with tempfile.TemporaryDirectory() as folder:
-        tf.saved_model.save(tf.Module(), folder, numbered.get_concrete_function())
+        module = tf.Module()
+        module.weights = numbered.get_concrete_function().variables
+        tf.saved_model.save(module, folder, numbered.get_concrete_function())
         command = [sys.executable, "-P", "-c", _CONVERT, folder, quantize or ""]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if done.returncode == 0:

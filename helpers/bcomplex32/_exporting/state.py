@@ -61,14 +61,12 @@ class State:
 
     def __init__(self, ported: Any) -> None:
         self.graph = graph = Graph(ported)
-        variables, read = (
-            {id(x.handle): x for x in graph.function.variables},
-            readers(graph.program),
-        )
-        self.closure = [variables.get(id(tensor), tensor) for tensor in graph.closure]
+        variables = {id(x.handle): x for x in graph.function.variables}
+        self.closure = [variables.get(id(tensor), tensor) for tensor in graph.closure.values()]
+        read = readers(graph.program)
         assigned = [
             x
-            for x, key in zip(self.closure, graph.closure_keys, strict=True)
+            for x, key in zip(self.closure, graph.closure, strict=True)
             if isinstance(x, tf.Variable) and any(op.type in _ASSIGNMENTS for op in read[key])
         ]
         taken = {*(spec.name for spec in graph.specs), *graph.function.structured_outputs}
