@@ -15,17 +15,21 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"(<!-- figures: (\w+) -->\n).*?(?=<!-- end -->)", re.DOTALL)
 
 
-def markdown(name: str) -> str:
-    """`name` is a function of `figures`, which gives a sentence, a list of them or a table."""
-    found = getattr(figures, name)(recorded("benchmark"))
+def markdown(found: str | figures.Table | list[str] | list[figures.Table]) -> str:
+    """What a function of `figures` gives: a sentence, a table, or a list of either."""
+    if isinstance(found, str):
+        return f"{found}\n"
     if isinstance(found, figures.Table):
         rows = [found.header, ["---"] * len(found.header), *found.rows]
         return "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    return f"{found}\n" if isinstance(found, str) else "".join(f"- {line}\n" for line in found)
+    if isinstance(found[0], figures.Table):
+        return "\n".join(map(markdown, found))
+    return "".join(f"- {line}\n" for line in found)
 
 
 def renewed(text: str) -> str:
-    return BLOCK.sub(lambda block: f"{block[1]}\n{markdown(block[2])}\n", text)
+    record = recorded("benchmark")
+    return BLOCK.sub(lambda x: f"{x[1]}\n{markdown(getattr(figures, x[2])(record))}\n", text)
 
 
 if __name__ == "__main__":

@@ -5,27 +5,29 @@ import re
 import pytest
 from markupsafe import Markup
 
+from bcomplex32.evidence.benchmark.training import SETTINGS
 from bcomplex32.evidence.records import Check, merge, stamped, verdict
+from bcomplex32.report import figures
 from bcomplex32.report.site import pages
 
 pytestmark = pytest.mark.any_version
 
 
-def step(task, **medians):
+def step(task, not_run=(), **medians):
     found = {
         label: {"median": t, "first_call": t, "peak_bytes": 100 / t, "snr_db": 40 + t}
         for label, t in medians.items()
     }
-    return {"task": task, "contenders": found}
+    return {"task": task, "contenders": found, "not_run": not_run}
 
 
 RECORD = {
     "run": {"tensorflow": "2.21.0", "processor": "<Abacus>"},
     "steps": [
-        step("vocoder", complex64_graph=2, port_graph=16, recompute_graph=1, recompute_xla=4),
-        step("state_space", complex64_graph=2, port_graph=1, port_xla=8),
-        step("operator_3d", port_graph=1),
-        step("dense_net", complex64_graph=9, port_graph=1),
+        step("vocoder", complex64_graph=2, bf16_graph=1, bf16_xla=32, mixed_xla=4),
+        step("state_space", complex64_graph=2, complex64_xla=4, bf16_graph=1, bf16_xla=1),
+        step("operator_3d", ["mixed_xla"], bf16_xla=1),
+        step("dense_net", complex64_graph=9, bf16_xla=1),
     ],
 }
 
@@ -73,11 +75,20 @@ def test_a_gpu_is_named_only_if_a_run_used_one(read):
 def test_the_typical_result_follows_the_everyday_models(read):
     text = read(run_of(check()), section="what-do-i-get")
     assert "not from this run. Recorded with TensorFlow 2.21.0 on <Abacus>" in text
-    assert "graph mode is slower than complex64 (0.50 times as fast), and needs 50% of" in text
-    assert "recompute=True, training in graph mode is faster than complex64 (2.00" in text
-    assert "figures are 0.25 and 25%" in text and "all in XLA 0.25, 25% 0.50, 50%" in text
-    assert "State-space model 2.00, 200% not run" in text and "Worst gradient 41 dB" in text
-    assert "which complex64 cannot train trains cannot train" in text and "dense" not in text
+    assert "typically 0.35 times as fast as in complex64, and needs 50% of the memory" in text
+    assert "from 0.06 times (Vocoder under an STFT loss) to 2.00 times (State-space model)" in text
+    assert "the step is typically 2.00 times as fast, and needs 200%" in text
+    assert "STFT loss 0.06× (slower) 6% 72 dB 0.50×, 50%, 44 dB not run" in text
+    assert "State-space model 2.00× (faster) 400% 41 dB not run not run" in text
+    assert "3-D trains (complex64 fails) n/a n/a fails not run" in text
+    assert "All together 0.35× (slower) 50% 41 dB" in text and "dense" not in text
+
+
+def test_the_detailed_tables_have_every_setting_in_each_mode():
+    assert {"complex64", *figures.NAMES} == set(SETTINGS)
+    xla, graph = figures.speeds(RECORD)
+    assert [row[1] for row in xla.rows] == ["0.06", "2.00", "trains", "0.35", "9.00"]
+    assert [row[1] for row in graph.rows] == ["2.00", "2.00", "not run", "2.00", "not run"]
 
 
 def test_without_a_record_it_says_not_run(read):

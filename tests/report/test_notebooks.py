@@ -17,6 +17,7 @@ from bcomplex32.report.site.kernel import find_notebooks
 
 NOTEBOOKS = find_notebooks()
 IGNORED = "nbval-ignore-output"
+TAGS = {"parameters", IGNORED, "fold", "recipe"}
 FIGURE = r"(?<= )\d"
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
@@ -53,7 +54,7 @@ def test_form(path):
     assert "notebook.start(" in code[1].source
     assert code[-1].source == "run.conclude()"
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
-    assert {tag for cell in code for tag in tags(cell)} <= {"parameters", IGNORED, "fold"}
+    assert {tag for cell in code for tag in tags(cell)} <= TAGS
     assert not any(re.search("NBVAL|PYTEST_VALIDATE", cell.source) for cell in code)
     assert "run.answer(" in compared_cells(notebook)[0].source
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -12,10 +12,17 @@ from ..evidence.benchmark.training import SETTINGS
 from ..evidence.models import EVERYDAY, MODELS
 from ..evidence.setup.environment import processor
 
-_OTHERS = [name for name in SETTINGS if name != "complex64"]
-_SPEEDS = {"gain": "faster than", "same": "about as fast as", "loss": "slower than"}
-
-Cell = Callable[[list[Row], str], str]  # of a setting, over some models
+# Short enough to head a column. The recommended setting is first, and the last two need no port.
+NAMES = {
+    "bf16": "bf16 port",
+    "bf16_recompute": "bf16 port, recompute",
+    "port": "Plain port",
+    "recompute": "Kept FFT, recompute",
+    "recompute_bf16": "Kept FFT, bf16 recompute",
+    "mixed": "Keras mixed",
+    "by_hand": "TF recompute",
+}
+_SPEEDS = {"gain": "faster", "same": "similar", "loss": "slower"}
 
 
 class Table(NamedTuple):
@@ -34,43 +41,61 @@ def this_machine() -> str:
 
 
 def verdicts(record: Row) -> list[str]:
-    """What each setting of the port typically gives on the everyday models."""
-    rows, lines = [row for row in record["steps"] if row["task"] in EVERYDAY], []
-    for name, setting in SETTINGS.items():
-        graph, xla = (typical(rows, name, mode) for mode in MODE_NAMES)
-        if setting.options is not None and graph and xla:
-            lines.append(
-                f"With {setting.label}, training in graph mode is {_SPEEDS[change(graph.speed)]} "
-                f"complex64 ({graph.speed:.2f} times as fast), and needs {graph.memory:.0%} of its "
-                f"memory. Under XLA the figures are {xla.speed:.2f} and {xla.memory:.0%}."
-            )
-    return lines
+    """What the recommended line typically gives, how far the models differ, and what XLA adds."""
+    rows = [row for row in record["steps"] if row["task"] in EVERYDAY]
+    xla, graph = typical(rows, "bf16", "xla"), typical(rows, "bf16", "graph")
+    if not xla or not graph:
+        return ["The recommended line has no recorded figures: not run."]
+    speeds = sorted((x.speed, _title(row)) for row in rows if (x := compare(row, "bf16", "xla")))
+    (worst, loser), (best, winner) = speeds[0], speeds[-1]
+    return [
+        f'With precision="bfloat16" and XLA, a training step is typically {xla.speed:.2f} times as '
+        f"fast as in complex64, and needs {xla.memory:.0%} of the memory.",
+        f"The model decides: the speed ranges from {worst:.2f} times ({loser}) to {best:.2f} times "
+        f"({winner}).",
+        f"Without XLA, which on a CPU you must ask for, the step is typically {graph.speed:.2f} "
+        f"times as fast, and needs {graph.memory:.0%} of the memory.",
+    ]
 
 
 def headline(record: Row) -> Table:
-    """The speed and memory of each everyday model in its faster mode, and the means by mode."""
+    """The recommended line on each everyday model, beside what needs no bcomplex32."""
 
-    def cell(rows: list[Row], name: str, mode: str | None = None) -> str:
-        found = typical(rows, name, mode)
-        return f"{_text('speed', found)}, {_text('memory', found)}" if found else "not run"
+    def cells(rows: list[Row], mode: str = "xla") -> list[str]:
+        ours, *peers = (_figures(rows, name, mode) for name in ("bf16", "mixed", "by_hand"))
+        if found := typical(rows, "bf16", mode):
+            ours[0] += f" ({_SPEEDS[change(found.speed)]})"
+        return [*ours, *["n/a"] * (3 - len(ours)), *map(", ".join, peers)]
 
     rows = [row for row in record["steps"] if row["task"] in EVERYDAY]
-    table = _by_setting("Times as fast, share of the memory", rows, cell)
-    for mode, title in MODE_NAMES.items():
-        table.rows.append([f"Together, all in {title}", *(cell(rows, x, mode) for x in _OTHERS)])
-    table.rows.append(["Worst gradient", *(_cell("snr_db", [None])(rows, x) for x in _OTHERS)])
-    return table
+    lines = [[_title(row), *cells([row])] for row in rows]
+    lines += [["All together", *cells(rows)], ["All together, without XLA", *cells(rows, "graph")]]
+    peers = ["Keras's mixed policy", "tf.recompute_grad"]
+    return Table(["Training under XLA", "Speed", "Peak memory", "Accuracy", *peers], lines)
 
 
-def steps(record: Row, figure: str, corner: str) -> Table:
-    """One field of `Comparison` for every model, in graph mode and under XLA."""
-    return _by_setting(f"{corner} (graph mode / XLA)", record["steps"], _cell(figure, MODE_NAMES))
+def settings(_: Row) -> Table:
+    """What the columns of `steps` stand for."""
+    return Table(["Name", "Setting"], [[name, SETTINGS[key].label] for key, name in NAMES.items()])
+
+
+def steps(record: Row, figure: str, corner: str) -> list[Table]:
+    """One field of `Comparison` for every model and setting: under XLA, then in graph mode."""
+    everyday = [row for row in record["steps"] if row["task"] in EVERYDAY]
+    groups = {_title(row): [row] for row in everyday} | {"Everyday models together": everyday}
+    groups |= {_title(row): [row] for row in record["steps"]}
+
+    def table(mode: str) -> Table:
+        lines = [[t, *(_cell(rows, x, mode, figure) for x in NAMES)] for t, rows in groups.items()]
+        return Table([f"{corner}, in {MODE_NAMES[mode]}", *NAMES.values()], lines)
+
+    return [table("xla"), table("graph")]
 
 
 speeds = partial(steps, figure="speed", corner="Times as fast")
 memories = partial(steps, figure="memory", corner="Share of complex64's peak")
 first_calls = partial(steps, figure="first_call", corner="First call, times as long")
-gradients = partial(steps, figure="snr_db", corner="Gradient")
+gradients = partial(steps, figure="snr_db", corner="Accuracy of the gradient")
 
 
 def baselines(record: Row) -> Table:
@@ -84,7 +109,7 @@ def baselines(record: Row) -> Table:
     for row in record["steps"]:
         runs = [run for mode in MODE_NAMES if (run := row["contenders"].get(f"complex64_{mode}"))]
         cells = [" / ".join(map(text, runs)) or "cannot train" for text in columns.values()]
-        rows.append([MODELS[row["task"]].title, str(row["batch"]), *cells])
+        rows.append([_title(row), str(row["batch"]), *cells])
     return Table(["complex64 (graph mode / XLA)", "Batch", *columns], rows)
 
 
@@ -112,8 +137,7 @@ def exports(record: Row) -> Table:
         worst = min(filter(None, files), key=lambda each: each.snr_db, default=None)
         time = milliseconds((fastest(row["contenders"], "complex64") or {})["median"])
         speeds = [_text("speed", each) if each else "refused" for each in files]
-        title = MODELS[row["task"]].title
-        rows.append([title, str(row["batch"]), time, *speeds, _text("snr_db", worst)])
+        rows.append([_title(row), str(row["batch"]), time, *speeds, _text("snr_db", worst)])
     runtimes = [f"{runtime}, times as fast" for runtime in ("ONNX Runtime", "LiteRT")]
     return Table(["Model", "Batch", "TensorFlow (ms)", *runtimes, "Agreement"], rows)
 
@@ -131,23 +155,24 @@ def progress(row: Row) -> str:
     return "\n  ".join(lines)
 
 
-def _by_setting(corner: str, rows: list[Row], cell: Cell) -> Table:
-    def line(row: Row) -> list[str]:
-        if fastest(row["contenders"], "complex64"):
-            return [MODELS[row["task"]].title, *(cell([row], name) for name in _OTHERS)]
-        runs = [fastest(row["contenders"], name) for name in _OTHERS]
-        cells = ["trains" if run else "cannot train" for run in runs]
-        return [f"{MODELS[row['task']].title}, which complex64 cannot train", *cells]
-
-    everyday = [row for row in rows if row["task"] in EVERYDAY]
-    whole = ["Everyday models together", *(cell(everyday, name) for name in _OTHERS)]
-    others = [line(row) for row in rows if row not in everyday]
-    header = [corner, *(SETTINGS[name].label for name in _OTHERS)]
-    return Table(header, [*map(line, everyday), whole, *others])
+def _title(row: Row) -> str:
+    return MODELS[row["task"]].title
 
 
-def _cell(figure: str, modes: Iterable[str | None]) -> Cell:
-    return lambda rows, name: " / ".join(_text(figure, typical(rows, name, x)) for x in modes)
+def _cell(rows: list[Row], name: str, mode: str, figure: str) -> str:
+    """Where `complex64` cannot train there is no ratio, only whether this setting can."""
+    if any(fastest(row["contenders"], "complex64") for row in rows):
+        return _text(figure, typical(rows, name, mode))
+    if any(f"{name}_{mode}" in row["contenders"] for row in rows):
+        return "trains"
+    return "fails" if any(f"{name}_{mode}" in row["not_run"] for row in rows) else "not run"
+
+
+def _figures(rows: list[Row], name: str, mode: str) -> list[str]:
+    speed, *rest = (_cell(rows, name, mode, x) for x in ("speed", "memory", "snr_db"))
+    if typical(rows, name, mode):
+        return [f"{speed}×", *rest]
+    return ["trains (complex64 fails)" if speed == "trains" else speed]
 
 
 def _text(figure: str, found: Comparison | None) -> str:
