@@ -129,7 +129,11 @@ def compile_bundle(compiler: Compiler) -> dict[str, Any]:
             found["complex64"] = compiler.describe(timed["complex64"], on_pairs=False)
         if "traced_without_gpu" in task:
             found["traced_without_gpu"] = compiler.describe(task["traced_without_gpu"])
-        programs[name] = found | {"passed": holds(task, found["pair"])}
+        passed = holds(task, found["pair"])
+        if "bfloat16" in timed:
+            found["bfloat16"] = mixed = compiler.describe(timed["bfloat16"])
+            passed &= holds(task, mixed) and "bf16" in mixed["product_operands"]
+        programs[name] = found | {"passed": passed}
     return {
         "schema_version": SCHEMA_VERSION,
         "passed": all(found["passed"] for found in programs.values()),

@@ -117,7 +117,7 @@ def task_entry(bundle: Bundle, task: Task, timing_size: int) -> dict[str, Any]:
 
 
 def model_entry(bundle: Bundle, name: str, timing_size: int) -> dict[str, Any]:
-    """The loss and gradients of the model's port: checked tiny, and timed at full size."""
+    """The loss and gradients of the model's port: checked tiny, and timed in each precision."""
     tiny, model = build(name, tiny=True), build(name)
     # Its real products can match a CPU's only with all their bits.
     tf.config.experimental.enable_tensor_float_32_execution(False)
@@ -129,10 +129,15 @@ def model_entry(bundle: Bundle, name: str, timing_size: int) -> dict[str, Any]:
     if name == "operator_3d":  # complex64 has no gradient to set beside it
         return entry
     count = max(1, timing_size // MODEL_GROWTH // model.examples(1)[0].size)
-    losses = {"pair": bc.port(model.objective), "complex64": model.objective}
+    pairs, originals = rounded(model.examples(count))
+    ways = {
+        "pair": (bc.port(model.objective), pairs),
+        "bfloat16": (bc.port(model.objective, precision="bfloat16"), pairs),
+        "complex64": (model.objective, originals),
+    }
     timing = {
         way: bundle.program(training_step(loss, model.trainable_variables), batch)
-        for (way, loss), batch in zip(losses.items(), rounded(model.examples(count)), strict=True)
+        for way, (loss, batch) in ways.items()
     }
     return entry | {"timing": timing}
 

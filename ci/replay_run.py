@@ -54,7 +54,7 @@ class Replay:
         return agreement(results, expected, measure) | {"hlo_tokens": hlo_tokens(executable)}
 
     def race(self, programs: dict[str, Any]) -> dict[str, Any]:
-        """Interleaved times of the pair program, its complex64 twin and a copy of its bytes."""
+        """Interleaved times of the programs, and of a copy of the pair program's bytes."""
         calls: dict[str, Callable[[], Any]] = {}
         record: dict[str, Any] = {"elements": int(np.prod(programs["pair"]["arguments"][0][1]))}
         for label, program in programs.items():
@@ -63,7 +63,7 @@ class Replay:
                 noise(d, tuple(shape), i) for i, (d, shape) in enumerate(program["arguments"])
             ]
             calls[label] = functools.partial(executable.execute, inputs)
-            if label != "pair":
+            if label == "complex64":
                 record["twin_hlo_tokens"] = hlo_tokens(executable)
             elif len({x.shape for x in inputs}) == 1:  # as a model's are not
                 written = sum(result.ndim > 0 for result in calls[label]())
@@ -77,7 +77,10 @@ class Replay:
         for label, (_warm_up, *times) in seconds.items():
             quartiles = np.percentile(times, [50, 25, 75]).tolist()
             record[label] = dict(zip(("median", "low", "high"), quartiles, strict=True))
-        return record | {"speed_up": record["complex64"]["median"] / record["pair"]["median"]}
+        for label, key in ("pair", "speed_up"), ("bfloat16", "speed_up_bfloat16"):
+            if label in programs:
+                record[key] = record["complex64"]["median"] / record[label]["median"]
+        return record
 
 
 @functools.lru_cache(maxsize=8)

@@ -20,7 +20,7 @@ from bcomplex32.evidence.scans import count_hlo_types
 pytestmark = pytest.mark.any_version
 
 RECORD = recorded("compiled_h100")["programs"]
-TARGETS = {"pair": H100, "traced_without_gpu": CPU}
+TARGETS = {"pair": H100, "bfloat16": H100, "traced_without_gpu": CPU}
 
 HLO = """HloModule example
 
@@ -87,11 +87,11 @@ def test_the_verdict_passes_the_record_and_fails_its_controls(script):
     assert not script.holds(task | {"takes_bfloat16": True}, programs["fft"]["pair"])
 
 
-def lowered(name, shape):
+def lowered(name, shape, way):
     """The HLO that TensorFlow hands to XLA today, with operands bare as in the GPU compiler's."""
     if name in MODELS:
-        model = build(name, tiny=True)
-        function = training_step(bc.port(model.objective), model.trainable_variables)
+        model, precision = build(name, tiny=True), "bfloat16" if way == "bfloat16" else "float32"
+        function = training_step(bc.port(model.objective, precision=precision), model.trainable_variables)
         operands = rounded(model.examples(2))[0]
     else:
         task = (TASKS | CHAINS).get(name, TASKS["fft"])
@@ -114,7 +114,7 @@ def test_todays_programs_have_what_the_record_found(script, name, way):
     """The compiler drops a rounding whose result is widened at once, and keeps any other."""
     found = RECORD[name][way]
     with building_for(TARGETS[way]):
-        hlo = lowered(name, found["shape"])
+        hlo = lowered(name, found["shape"], way)
     narrowed = set(re.findall(r"(%\S+) = bf16\S* convert\(", hlo))
     widened = set(re.findall(r" = f32\S* convert\((%[\w.-]+)\)", hlo))
     tokens = count_hlo_types(hlo)

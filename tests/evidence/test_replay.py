@@ -68,6 +68,7 @@ def test_a_replay_is_checked_timed_and_shown(bundle, tmp_path, capsys):
     timing = record["tasks"]["matmul"]["timing"]
     assert all(timing[label]["median"] > 0 for label in ("pair", "complex64", "copy"))
     assert record["tasks"]["equaliser"]["timing"]["twin_hlo_tokens"]["c64"] > 0
+    assert record["tasks"]["equaliser"]["timing"]["speed_up_bfloat16"] > 0
 
     replay.show_agreement(record)
     shown = capsys.readouterr().out

@@ -97,7 +97,7 @@ def test_a_gradient_that_is_not_bfloat16_keeps_all_its_bits():
     truth = 2 * (z @ z @ z.conj().T + z.conj().T @ z @ z)
     assert_rounded_once(run("xla", step, Z)[1][0], truth)
     with building_for(H100):
-        assert operand_dtypes("xla", step, Z) == {"bfloat16", "float64"}
+        assert operand_dtypes("xla", step, Z) == {"bfloat16"}  # the others ask for full precision
 
 
 def square(z):

@@ -6,6 +6,8 @@ from . import show
 
 Record = dict[str, Any]
 _TOKENS = "c64 and c128 tokens"
+_SPEEDS = {"speed_up": "Times as fast", "speed_up_bfloat16": "With bfloat16 precision"}
+_WAYS = {"pair": "", "bfloat16": ", in bfloat16", "traced_without_gpu": ", traced with no GPU"}
 
 
 def show_agreement(record: Record | None) -> None:
@@ -22,13 +24,13 @@ def show_agreement(record: Record | None) -> None:
     kept = {key.replace("_", " "): x["kept"] for key, x in record["fused_rounding"].items()}
     show.facts(kept, ("Rounding between fused operations", "Kept"))
     show.table(
-        ["Task", "Compared", "Differ", "Worst (ulps)", "Spurious", _TOKENS, "Times as fast"],
+        ["Task", "Compared", "Differ", "Worst (ulps)", "Spurious", _TOKENS, *_SPEEDS.values()],
         [
             [
                 name,
                 *(task[key] for key in ("compared", "differing", "worst_ulps", "spurious")),
                 task["hlo_tokens"]["c64"] + task["hlo_tokens"]["c128"],
-                task["timing"]["speed_up"] if "timing" in task else "not run",
+                *(task.get("timing", {}).get(key, "not run") for key in _SPEEDS),
             ]
             for name, task in record["tasks"].items()
         ],
@@ -48,13 +50,13 @@ def show_compiled(record: Record) -> None:
         ["Program", _TOKENS, "Rounding kept", "Products take", "TensorFloat-32"],
         [
             [
-                name if way == "pair" else f"{name}, traced with no GPU",
+                name + suffix,
                 found[way]["hlo_tokens"]["c64"] + found[way]["hlo_tokens"]["c128"],
                 found[way]["rounding_kept"] if found[way]["hlo_tokens"]["bf16"] else "none to keep",
                 ", ".join(found[way]["product_operands"]) or "none",
                 found[way]["tensor_float_32"],
             ]
-            for way in ("pair", "traced_without_gpu")
+            for way, suffix in _WAYS.items()
             for name, found in programs.items()
             if way in found
         ],

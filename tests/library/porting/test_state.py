@@ -264,3 +264,17 @@ def test_a_saved_model_needs_no_bcomplex32(tmp_path):
     """
     printed = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True)
     assert printed.split() == ["2.0", "0.5", "0.25", "1.0", "False"]
+
+
+def test_eager_forward_mode_through_a_tensor_array_never_repeats_its_draws():
+    def noisy(x, seed=None):
+        return tf.map_fn(lambda row: 2 * row, x) * tf.random.normal([2], seed=seed)
+
+    def call(**options):
+        with tf.autodiff.ForwardAccumulator(x := tf.ones(2), x):
+            return bc.port(noisy)(x, **options).numpy()
+
+    tf.random.set_seed(None)
+    assert (call() != call()).all()
+    with pytest.raises(TypeError, match=r"test_state\.py:\d+: it is seeded.* Use bc\.jvp"):
+        call(seed=1)

@@ -6,14 +6,13 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
-from ..._core.internals import MARK
 from ..._linear.subscripts import Labels, labels_in, of_matmul
 from ..tracing.func_graphs import is_inexact
 from ..tracing.program import Key, Program, Step
 
 # In the names of what `precision` builds: the casts, and between them a heavy op on bfloat16
 # kernels, or on float32 kernels where there are no others.
-ROUNDING, NATIVE, EMULATED = f"{MARK}_rounding", f"{MARK}_native", f"{MARK}_emulated"
+ROUNDING, NATIVE, EMULATED = "bcomplex32_rounding", "bcomplex32_native", "bcomplex32_emulated"
 
 _TINY = 8**3  # multiplications for one pair of matrices
 _UNKNOWN_LENGTH = 64  # mostly a batch, which scales all sizes alike

@@ -75,15 +75,20 @@ def plan_for(
     return Plan(segments, division.peak / division.total if division.total else 1.0, loops, calls)
 
 
+def _kernel(step: Step) -> str:
+    """A heavy op that stays in float32 must not run twice either."""
+    return kernel_of(step) or (NATIVE if dataflow.is_heavy(step) else "")
+
+
 def _heavy_ends(steps: list[Step], is_eager: bool) -> list[int]:
-    """The places where the results of heavy ops are in bfloat16, and eagerly their operands too."""
-    kernels, ends = ["", *map(kernel_of, steps), ""], []
+    """The places after each heavy op, and eagerly those before it too. None if none is rounded."""
+    kernels, ends = ["", *map(_kernel, steps), ""], []
     for place, (before, after) in enumerate(itertools.pairwise(kernels)):
         if before == NATIVE and not is_eager:
             ends += [place] * dataflow.is_heavy(steps[place - 1])
         elif before != after and (before or is_eager):
             ends.append(place)
-    return ends
+    return ends if any(map(kernel_of, steps)) else []
 
 
 class _Division:
@@ -147,7 +152,7 @@ class _Division:
         previous = start
         for first, last in itertools.pairwise([start, *inner, end]):
             is_last = self.extent == "whole" and last == len(self.steps)  # its gradient comes first
-            if is_last or not self.heavy_ends or (self.is_eager and kernel_of(self.steps[first])):
+            if is_last or not self.heavy_ends or (self.is_eager and _kernel(self.steps[first])):
                 yield Segment(self.steps[first:last])
             else:
                 yield self._recomputed(previous, first, last)

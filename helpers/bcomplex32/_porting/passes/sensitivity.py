@@ -11,7 +11,8 @@ from .dataflow import FREE, has_gradient, is_heavy, op_types
 # The error of their result grows with the size of their operand, and not with its relative error.
 _OF_A_PHASE = op_types("Cos Cosh Exp Expm1 FloorMod Mod Sin Sinh Tan")
 _BOUNDED = op_types(
-    "Acos Angle Asin Atan Atan2 Cos Erf Relu6 Sigmoid Sign Sin Softmax Softsign Tanh"
+    """Acos Angle Asin Atan Atan2 Cos Erf OnesLike Relu6 Sigmoid Sign Sin Softmax Softsign Tanh
+    ZerosLike"""
 )
 # They multiply the error of a matrix by its condition, and a rounded one may not be definite.
 _OF_A_MATRIX = op_types(

@@ -16,11 +16,12 @@ from ..passes.precision import may_round, round_heavy_ops
 from ..passes.pruning import prune
 from ..passes.segments import Extent, Recompute
 from ..passes.sensitivity import left_in_float32
+from ..rules.node import PortError, source_of
 from ..rules.planes import Complex, read_at_once, written_out
 from ..rules.recompute import RecomputingWalk
 from ..rules.walk import Walk, in_a_graph, is_kept, keeping
 from ..tracing import func_graphs
-from ..tracing.program import Step, read
+from ..tracing.program import Program, Step, read
 from ..tracing.trace import Trace
 from .notes import Notes
 
@@ -123,6 +124,7 @@ def _rebuilt(trace: Trace, options: Options, notes: Notes) -> list[Any]:
     inputs = [*trace.arguments, *closure]
     dtypes = (x.dtype for step in program.all_steps() for x in step.op.outputs)
     if tf.executing_eagerly() and func_graphs.is_in_forward_mode() and tf.variant in dtypes:
+        _refuse_seeded_draws(program)
         outputs = in_a_graph(lambda *x: walk(program, x), inputs)  # it cannot follow an eager list
     else:
         outputs = walk(program, inputs)
@@ -132,6 +134,16 @@ def _rebuilt(trace: Trace, options: Options, notes: Notes) -> list[Any]:
         for graph in trace.graph, *(body for step in program.all_steps() for body in step.bodies):
             func_graphs.forget_captures(graph)
     return outputs
+
+
+def _refuse_seeded_draws(program: Program) -> None:
+    """A graph that is built for one call would draw the same numbers on every call."""
+    for step in program.all_steps():
+        if step.is_random and (step.op.get_attr("seed") or step.op.get_attr("seed2")):
+            raise PortError(
+                f"bc.port cannot port {step.op.type} at {source_of(step.op)}: it is seeded, and an "
+                "eager ForwardAccumulator follows a tensor array. Use bc.jvp, or a tf.function."
+            )
 
 
 def _result(value: Any, form: str) -> Any:

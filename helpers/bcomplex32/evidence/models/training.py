@@ -11,7 +11,7 @@ import bcomplex32 as bc
 from ..modes import bytes_of, compiled
 from ..numerics.distance import relative_error
 from ..records import Check, judge
-from ..scans import HLO_STAGES, count_hlo_types, scan_graphdef
+from ..scans import count_hlo_types, hlo_stages, scan_graphdef
 from .mri import Scans
 
 BATCH = 4
@@ -114,8 +114,7 @@ def _complex_in_step(trained: Trained) -> dict[str, int]:
     step = compiled(trained.model.train_step)
     graph = step.get_concrete_function(trained.batch).graph
     found = {"graphdef": len(scan_graphdef(graph.as_graph_def()))}
-    hlo = step.experimental_get_compiler_ir(trained.batch)
-    for stage in HLO_STAGES:
-        types = count_hlo_types(hlo(stage=stage))
+    for stage, hlo in hlo_stages(step, trained.batch).items():
+        types = count_hlo_types(hlo)
         found[stage] = types["c64"] + types["c128"]
     return found
