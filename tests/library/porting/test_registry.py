@@ -11,7 +11,7 @@ import bcomplex32 as bc
 from bcomplex32._porting.rules.known_ops import RULE_OF, RULES
 
 COMPLEX = tf.complex64.as_datatype_enum
-PAGE = (Path(__file__).parents[3] / "docs" / "ported-ops.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[3] / "docs" / "porting.md").read_text(encoding="utf-8")
 DEFINITIONS = [*filter(None, map(op_def_registry.get, dir(tf.raw_ops)))]
 
 
