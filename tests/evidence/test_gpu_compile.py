@@ -91,7 +91,9 @@ def lowered(name, shape, way):
     """The HLO that TensorFlow hands to XLA today, with operands bare as in the GPU compiler's."""
     if name in MODELS:
         model, precision = build(name, tiny=True), "bfloat16" if way == "bfloat16" else "float32"
-        function = training_step(bc.port(model.objective, precision=precision), model.trainable_variables)
+        function = training_step(
+            bc.port(model.objective, precision=precision), model.trainable_variables
+        )
         operands = rounded(model.examples(2))[0]
     else:
         task = (TASKS | CHAINS).get(name, TASKS["fft"])

@@ -9,7 +9,6 @@ import tensorflow as tf
 from .._core.algebra import product
 from .._core.barriers import gradients_apart, stored
 from .._core.operands import Planes
-from .._core.saved_products import ALL_BITS
 from .linear import sizes
 from .real_products import exact_product
 
@@ -53,12 +52,11 @@ def along_axis(matrix: np.ndarray, x: tf.Tensor, axis: int) -> tf.Tensor:
     """
     shape = sizes(x)
     before, after = shape[:axis], shape[axis + 1 :]
-    with tf.name_scope(ALL_BITS):
-        if after:
-            lines = tf.reshape(x, [math.prod(before), shape[axis], math.prod(after)])
-            result = constant(matrix, x.dtype) @ lines
-        else:
-            result = tf.reshape(x, [-1, shape[axis]]) @ constant(matrix.T, x.dtype)
+    if after:
+        lines = tf.reshape(x, [math.prod(before), shape[axis], math.prod(after)])
+        result = constant(matrix, x.dtype) @ lines
+    else:
+        result = tf.reshape(x, [-1, shape[axis]]) @ constant(matrix.T, x.dtype)
     return tf.reshape(result, [*before, len(matrix), *after])
 
 

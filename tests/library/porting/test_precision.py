@@ -353,3 +353,13 @@ def test_the_summary_says_what_stays_in_float32():
 def test_another_precision_is_refused():
     with pytest.raises(ValueError, match='precision is "float32" or "bfloat16", not \'float16\''):
         bc.port(tf.abs, precision="float16")
+
+
+def test_a_saved_model_needs_no_float64_and_an_exported_file_is_float32(tmp_path):
+    module, x = tf.Module(), real(3, 64)
+    ported = mixed(lambda x: tf.math.real(tf.signal.rfft(x)))
+    module.call = tf.function(ported, [tf.TensorSpec([3, 64])])
+    tf.saved_model.save(module, tmp_path)
+    assert heavy_dtypes(tf.saved_model.load(tmp_path).call, x) == ["float32"]
+    with building_for(replace(CPU, exported=True)):
+        assert decibels(ported(x), np.fft.rfft(x).real) > 120

@@ -4,7 +4,6 @@ The roundings are steps of their own, so that the plan can hold just the values 
 """
 
 import functools
-from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 
 import tensorflow as tf
@@ -18,19 +17,16 @@ from ..tracing import func_graphs
 from ..tracing.program import Key, Program, Step, Writer, needed
 from .dataflow import (
     EMULATED,
-    FREE,
     NATIVE,
     ROUNDING,
     equation_of,
     is_heavy,
     kernel_of,
     labels_if_tiny,
-    rounds_to,
     size_of,
 )
+from .schedule import reordered
 
-# A rounding may change places with these.
-_MOVES = FREE | {"Complex", "Imag", "Real", "Transpose"}
 # Labels for the two planes of a complex value, in a product's operands and in its result.
 _PART_IN, _PART_OUT = "in", "out"
 
@@ -63,7 +59,7 @@ def round_heavy_ops(
             inputs = [writer.tensor(*_real_source(key, x, makers)) for key, x in given]
             result = _rounded(step.op, inputs, is_kept(step.op), target)
             steps += writer.steps_for(step, {step.outputs[0]: result})
-    program.steps = _reordered(needed(steps, program.outputs))
+    program.steps = reordered(needed(steps, program.outputs))
 
 
 def between_roundings(
@@ -187,36 +183,3 @@ def _product(labels: Sequence[Labels], adjoints: list[bool], *operands: Planes) 
     axis = with_part(result, _PART_OUT, free)
     ordered = (other, stacked) if small else (stacked, other)
     return tf.unstack(as_matmul([*terms, result], *ordered), 2, axis)
-
-
-def _reordered(steps: list[Step]) -> list[Step]:
-    """Narrows each value early and widens it late, so that it waits in bfloat16."""
-    steps = sorted(steps, key=lambda step: step.op.type != "Const" or bool(step.after))
-    places = {step: place for place, step in enumerate(steps)}
-    makers = {key: step for step in steps for key in step.outputs}
-    constants = {step.outputs[0] for step in steps if step.op.type == "Const"}
-    before = {
-        step: [x for x in (*map(makers.get, step.reads), *step.after) if x in places]
-        for step in steps
-    }
-    users = defaultdict[Step, list[Step]](list)
-    for step in steps:
-        for earlier in before[step]:
-            users[earlier].append(step)
-    movable = [step for step in steps if not (kernel_of(step) or step.gradient)]
-    early, late = set[Step](), set[Step | None]()
-    for step in reversed(movable):
-        is_move = step.op.type in _MOVES and bool(users[step]) and early.issuperset(users[step])
-        if step.inputs and (is_move or rounds_to(step.op) == tf.bfloat16):
-            early.add(step)
-    for step in movable:
-        sources = [makers.get(key) for key in step.inputs if key not in constants]
-        is_move = step.op.type in _MOVES and bool(sources) and late.issuperset(sources)
-        if step in early:
-            if any(sources):  # an input of the program is held anyway
-                places[step] = max(map(places.__getitem__, before[step]))
-        elif is_move or rounds_to(step.op) == tf.float32:
-            late.add(step)
-    for step in filter(late.__contains__, reversed(steps)):
-        places[step] = min(map(places.__getitem__, users[step]), default=len(steps))
-    return sorted(steps, key=places.__getitem__)

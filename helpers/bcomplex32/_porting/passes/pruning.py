@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..._core import internals
+from ..._core.saved_products import ALL_BITS
 from ..._linear.linear import sizes
 from ..._linear.partial_dft import (
     LARGEST_MATRIX,
@@ -165,7 +166,8 @@ class _Rewriter:
         if step in self.rounded:
             result = between_roundings(NATIVE, transform, given)
         else:
-            result = joined(transform(planes_of(given)))
+            with tf.name_scope(ALL_BITS):
+                result = joined(transform(planes_of(given)))
         self.stored[key] = result, (*outer, *(x.made for x in axes)), order
 
     def _part(self, key: Key, box: Box, order: Order | None = None) -> tf.Tensor:
