@@ -321,3 +321,17 @@ def test_the_command(tmp_path, cli):
     assert cli("export", f"{source}:padded", "--data", data, "--out", data).status == 2
     absent = cli("export", f"{source}:padded", "--data", data, "--out", out, "--dynamic-axes", 5)
     assert absent.status == 2 and "dynamic_axes is [5]" in absent.record["error"]
+
+
+def test_the_command_quantises_and_gives_the_state(tmp_path, cli):
+    source, data, out = tmp_path / "model.py", tmp_path / "example.npz", tmp_path / "model.onnx"
+    source.write_text(
+        "import tensorflow as tf\n"
+        "weight, total = tf.Variable(tf.random.normal([8, 4096])), tf.Variable(2.0)\n"
+        "def step(x): return x @ weight + total.assign_add(1.0)\n"
+    )
+    np.savez(data, x=Z.real)
+    done = cli("export", f"{source}:step", "--data", data, "--out", out, "--quantize", "float16")
+    assert done.status == 0 and done.record["size"] < 0.55 * 4 * 8 * 4096
+    assert done.record["state"] == {"state_0": "state_0_out"}
+    assert done.record["initial_state"] == {"state_0": 2}

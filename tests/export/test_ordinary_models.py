@@ -108,6 +108,38 @@ def test_a_port_in_bfloat16_gives_a_float32_file(tmp_path, suffix):
         assert snr(run_file(path, x=X)["output"], truth) > 120
 
 
+@full
+@each_target
+def test_a_recurrent_layer_under_a_mixed_policy(tmp_path, suffix):
+    layer = layers.LSTM(8, dtype="mixed_bfloat16")
+    assert 30 < bc.export(layer, tmp_path / f"model{suffix}", (X,)).snr_db < 80
+
+
+def test_pairs_inside_a_model(tmp_path):
+    refused(tmp_path, lambda z: bc.exp(bc.as_pair(z)), (Z,), "Bitcast at .* in complex64")
+    inner = bc.port(tf.signal.rfft)
+    path = bc.export(lambda x: inner(x), tmp_path / "model.onnx", (X,)).path
+    assert snr(run_file(path, x=X)["output"][..., 0], np.fft.rfft(X).real) > 120
+
+
+@full
+def test_gates_that_close_fully_do_not_count_against_a_file(tmp_path):
+    layer = layers.LSTM(1, kernel_initializer=keras.initializers.Constant(-0.02))
+    written = bc.export(layer, tmp_path / "model.onnx", (np.ones((1, 3, 1), np.float32),))
+    assert written.snr_db > 100
+
+
+@full
+def test_the_function_of_an_exported_keras_model(tmp_path):
+    model = keras.Sequential([keras.Input(batch_shape=X.shape), layers.LSTM(4, stateful=True)])
+    model.export(tmp_path / "saved", input_signature=[tf.TensorSpec(X.shape, name="frame")])
+    loaded = tf.saved_model.load(str(tmp_path / "saved"))
+    with pytest.raises(TypeError, match="Pass one of its functions"):
+        bc.export(loaded, tmp_path / "model.onnx", (X,))
+    written = bc.export(loaded.serve, tmp_path / "model.onnx", (X,))
+    assert [*written.inputs] == ["frame", "state_0", "state_1"]
+
+
 def test_a_mixed_model_that_float32_changes_is_refused(tmp_path):
     def model(x):
         return tf.cast(tf.cast(x + 256, tf.bfloat16), tf.float32) - 256
@@ -251,8 +283,8 @@ def test_a_model_past_the_formats_limit_is_refused_before_it_is_run(tmp_path, mo
     refused(tmp_path, lambda x: x @ weight, (X,), "the format's limit is 0.000977 GiB")
 
 
-def test_only_a_long_export_names_its_stages(tmp_path, monkeypatch, capsys):
+def test_only_a_long_export_names_its_stages(tmp_path, monkeypatch, caplog):
     for seconds, lines in (3600, 0), (0, 1):
         monkeypatch.setattr(export, "QUIET_SECONDS", seconds)
         bc.export(lambda x: 2 * x, tmp_path / "model.onnx", (X,))
-        assert capsys.readouterr().err.count("bc.export: converting\n") == lines
+        assert caplog.messages.count("bc.export: converting") == lines

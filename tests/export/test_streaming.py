@@ -157,6 +157,19 @@ def test_a_name_of_the_models_own_is_not_taken(tmp_path):
     assert written.state == {"state_1": "state_1_out"}
 
 
+@both
+def test_a_variable_that_is_only_written_and_one_that_grows(tmp_path, suffix):
+    peak, heard = tf.Variable(0.0), tf.Variable(tf.zeros([0, 16]), shape=[None, 16])
+
+    def model(x):
+        peak.assign(tf.reduce_max(x))
+        return tf.reduce_mean(heard.assign(tf.concat([heard, x], 0)), 0)
+
+    written = bc.export(model, tmp_path / f"model{suffix}", (FRAMES[0],))
+    means = np.cumsum(FRAMES[:, 0], 0) / np.arange(1, 13)[:, None]
+    assert len(written.state) == 2 and snr(stream(written, FRAMES), means) > 120
+
+
 def test_a_seeded_layer_is_still_random(tmp_path):
     layer = keras.layers.Dropout(0.5, seed=1)
     refused(tmp_path, lambda x: layer(x, training=True), (FRAMES[0],), "Random.* is random")

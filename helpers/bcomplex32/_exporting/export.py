@@ -3,10 +3,10 @@
 import contextlib
 import importlib
 import json
+import logging
 import os
 import re
 import shutil
-import sys
 import tempfile
 import threading
 import time
@@ -112,7 +112,8 @@ def export(
     path = Path(path)
     target = target_of(path)
     if not callable(fn) or isinstance(fn, type):
-        raise TypeError(f"bc.export takes a function, a layer or a model, not {fn!r}")
+        hint = ". Pass one of its functions, such as .serve" * hasattr(fn, "signatures")
+        raise TypeError(f"bc.export takes a function, a layer or a model, not {fn!r}{hint}")
     if not tf.executing_eagerly():
         raise RuntimeError("bc.export runs the model, so it cannot be called inside a tf.function")
     if quantize not in (None, *QUANTIZED):
@@ -179,7 +180,7 @@ def _write_checked(
     with _stage(f"quantising to {quantize}", start):
         _convert(graph, target, path, quantize, state)
     with _stage("checking the quantised file", start):
-        mark = min(LOWER_MARKS[kind] for kind in [quantize, *["mixed"] * state.is_mixed])
+        mark = min(LOWER_MARKS[kind] for kind in [quantize, *["mixed"] * check.is_mixed])
         wider = 'quantize="float16"' if quantize == "int8" else "no quantize"
         remedy = f"The model does not bear {quantize}: export it with {wider}"
         return state, check.loosely(_loaded(path, target), mark, remedy), {}
@@ -187,9 +188,9 @@ def _write_checked(
 
 @contextlib.contextmanager
 def _stage(name: str, start: float) -> Iterator[None]:
-    """Names the stage on standard error, once the export has lasted a while."""
+    """Logs the stage once the export has lasted a while. Python shows only warnings by default."""
     wait = max(0, start + QUIET_SECONDS - time.monotonic())
-    timer = threading.Timer(wait, lambda: print(f"bc.export: {name}", file=sys.stderr, flush=True))
+    timer = threading.Timer(wait, logging.getLogger("bcomplex32").warning, [f"bc.export: {name}"])
     timer.start()
     try:
         yield

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -184,15 +184,17 @@ _HANDLERS = {
 def convert(graph: Graph, path: Path, quantize: str | None, notes: str) -> None:
     """A transform's matrix becomes a Constant node, which ONNX Runtime's quantiser leaves alone."""
     import onnx
-    from onnxruntime.quantization import QuantType, quantize_dynamic
+    from onnxruntime.quantization import QuantType, quant_utils, quantize_dynamic
 
     function, hidden = constants.hiding(
         graph, lambda x: x.role == "transform" or x.values.size >= constants.LARGE
     )
-    model = _model(function, len(graph.specs))
+    model = _model(function, hidden)
     onnx.helper.set_model_props(model, {"bcomplex32": notes})
     weights = {name for name, x in hidden.items() if quantize and x.role == "weight"}
     products = _products(model.graph, weights) if quantize == "int8" else {}
+    if products:  # their constants are folded, so the quantiser need not ask for that
+        quant_utils.add_pre_process_metadata(model)
     stored: Arrays = {}
     for name, x in hidden.items():
         if name in weights - products.keys():
@@ -213,26 +215,37 @@ def convert(graph: Graph, path: Path, quantize: str | None, notes: str) -> None:
             file.write(part.SerializeToString())
     if products:  # unsigned, because signed products saturate on a CPU without VNNI
         names = [name for own in products.values() for name in own]
-        with _quietly():
-            quantize_dynamic(path, path, ["MatMul"], True, False, QuantType.QUInt8, names)
+        quantize_dynamic(
+            path,
+            path,
+            ["MatMul"],
+            per_channel=True,
+            weight_type=QuantType.QUInt8,
+            nodes_to_quantize=names,
+        )
 
 
-def _model(function: Any, count: int) -> Any:
-    """With only the first `count` inputs, its outputs in order, and names for its dynamic axes."""
+def _model(function: Any, hidden: Collection[str]) -> Any:
+    """Without the hidden inputs, with its outputs in order and names for dynamic axes."""
     import onnx
     import tf2onnx
 
+    logger = logging.getLogger("tf2onnx")  # which logs a traceback for each op that it lacks
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
     try:
-        with _quietly():
-            model, _ = tf2onnx.convert.from_function(
-                function, function.input_signature, opset=OPSET, custom_op_handlers=_HANDLERS
-            )
+        model, _ = tf2onnx.convert.from_function(
+            function, function.input_signature, opset=OPSET, custom_op_handlers=_HANDLERS
+        )
     except Exception as error:
         raise ExportError(f"tf2onnx failed: {error}") from None
+    finally:
+        logger.setLevel(level)
     for node in _nodes(model.graph):
         if not onnx.defs.has(node.op_type):  # tf2onnx leaves in what it cannot convert
             raise MissingOp(node.op_type)
-    del model.graph.input[count:]
+    for value in [x for x in model.graph.input if x.name in hidden]:
+        model.graph.input.remove(value)
     order = [*function.get_concrete_function().structured_outputs]
     model.graph.output.sort(key=lambda x: order.index(x.name) if x.name in order else 0)
     names: dict[str, str] = {}
@@ -277,17 +290,6 @@ def _narrowed(name: str, values: np.ndarray, quantize: Any) -> tuple[list[Any], 
         helper.make_node("Mul", [wide, scale], [name]),
     ]
     return nodes, {stored: quantize_nparray(TensorProto.INT8, values, steps, 0), scale: steps}
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    """The tools log a traceback for each op that they lack, and the refusal names that op."""
-    before = logging.root.manager.disable
-    logging.disable(logging.ERROR)
-    try:
-        yield
-    finally:
-        logging.disable(before)
 
 
 def load(path: Path, threads: int = 0) -> Run:

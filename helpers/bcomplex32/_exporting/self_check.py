@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from .._core import internals
 from .._porting.rules.known_ops import GROUPS, RULES
 from .._porting.rules.node import Node
 from .._porting.rules.planes import Value
@@ -31,6 +32,7 @@ _GAINS = (10, 1000, 1e-4, 1e-8, -1)
 
 # How far two sound kernels may differ: by a share of the result, and for some by an amount. A
 # product may or may not keep a subnormal, and TensorFlow's ELU subtracts 1 from an exponential.
+# The gates of ONNX Runtime's recurrent ops also close fully.
 _SHARE = 2.0**-20
 _AMOUNTS = {
     **dict.fromkeys(["Mul", "Square", "Pow", "Prod", "Exp", "MatMul", "BatchMatMulV2"], 1e-37),
@@ -59,12 +61,16 @@ class SelfCheck:
             silence = _trial("silence", self._original(), scaled(self.trials[0].inputs, 0))
             self.trials.append(silence._replace(like=self.trials[0].expected))
 
+    @property
+    def is_mixed(self) -> bool:
+        return self.state.is_mixed or self.signature.returned_pairs
+
     def strictly(self, file: Run) -> tuple[dict[str, float], dict[str, float]]:
         """The agreement of a float32 file in the trials, and at other levels.
 
         A mixed model rounds too much to tell, so its own graph in float32 stands in for it.
         """
-        if not self.state.is_mixed:
+        if not self.is_mixed:
             return self.agreement(file, self.trials), self._at_other_levels(file, self._original())
         exact = self._in_tensorflow(self.state.pure)
         self.agreement(file, [x._replace(expected=exact(x.inputs)) for x in self.trials])
@@ -143,7 +149,7 @@ class SelfCheck:
             with contextlib.suppress(tf.errors.OpError, TypeError, ValueError, AttributeError):
                 given = _trial(trial.name, self._original(convert), arguments)
                 cause = f"the file takes float32, which is too coarse for {wide}: in that,"
-                mark = LOWER_MARKS["mixed"] if self.state.is_mixed else MIN_DECIBELS
+                mark = LOWER_MARKS["mixed"] if self.is_mixed else MIN_DECIBELS
                 _compared(trial.expected, given, f"{cause} the model's own", mark)
                 return given._replace(inputs=trial.inputs)
         return trial
@@ -182,10 +188,13 @@ def _may_not_end(*graphs: Any) -> bool:
 def _shaken(rng: np.random.Generator, node: Node, *inputs: Value) -> list[Value]:
     """The op with random rounding errors. A NaN, which kernels order as they like, is noise."""
 
+    is_gate = node.op.type == "Sigmoid" and internals.in_control_flow()
+    amount = _SHARE if is_gate else _AMOUNTS.get(node.op.type, -0.0)
+
     @np.errstate(all="ignore")
     def shake(x: np.ndarray) -> np.ndarray:
         noise = rng.uniform(-1, 1, x.shape)
-        moved = x * (1 + _SHARE * noise) + _AMOUNTS.get(node.op.type, -0.0) * abs(noise)
+        moved = x * (1 + _SHARE * noise) + amount * abs(noise)
         return np.where(np.isnan(x), 1e9 * noise, moved).astype(x.dtype)
 
     def shaken(x: Any) -> Any:

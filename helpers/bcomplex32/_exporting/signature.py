@@ -40,7 +40,7 @@ class Signature:
         axes = np.asarray([*dynamic_axes] if isinstance(dynamic_axes, Set) else dynamic_axes)
         if axes.ndim != 1 or (axes.size and axes.dtype.kind not in "iu"):
             raise TypeError(f"bc.export: dynamic_axes is a list such as [0], not {dynamic_axes!r}")
-        self.fn = fn
+        self.fn, self.returned_pairs = fn, False  # a port may round only when it runs by itself
         self.outline, self.leaves = internals.flatten_until(is_named_pair, example)
         arguments = list(zip(_parameter_names(fn, len(example)), example, strict=True))
         inputs, self.output_names = _keras_names(fn)
@@ -89,6 +89,7 @@ class Signature:
         own = iter([] if is_named else self.output_names)
         for name, value in _leaves("" if is_named else "output", result):
             name = next(own, None) or name
+            self.returned_pairs |= is_named_pair(value)
             while name in given or name in outputs:
                 name += "_out"
             if value is not None:
@@ -124,6 +125,8 @@ def _as_float(array: np.ndarray, dtype: type) -> np.ndarray:
 
 def _keras_names(fn: Any) -> tuple[list[str | None], list[str | None]]:
     """Those of a built Keras model's inputs and outputs, with None where Keras made one up."""
+    if type(fn).__name__ == "RestoredFunction" and "args_0" in inspect.signature(fn).parameters:
+        return [spec.name for spec in tf.nest.flatten(fn.input_signature or [])], []  # model.export
     if not isinstance(fn, keras.Model) or not getattr(fn, "inputs", None):
         return [], []
     kinds = {op.name: type(op).__name__ for op in getattr(fn, "operations", fn.layers)}

@@ -169,8 +169,13 @@ def _pure_op(node: Node, *inputs: Value) -> Any:
         return []
     if (op.op_def.is_stateful or "Random" in kind) and kind not in RULES["Control flow"]:
         raise ExportError(f"{kind} at {place_of(op)} {_why_not(kind)}")
-    if not any(x.dtype in NARROW for x in (*op.inputs, *op.outputs)):
+    if not any(x.dtype in NARROW for x in (*op.inputs, *op.outputs)) and "TensorList" not in kind:
         return folded(keeping(GROUPS["fft"]), node, *inputs)
+    if kind == "Bitcast":
+        raise ExportError(
+            f"Bitcast at {place_of(op)} reads the bits of a 16-bit float, which the file lacks. "
+            "Write that step in complex64, and not with operations on Pairs"
+        )
     if kind == "Const":
         return tf.constant(np.float32(tf.get_static_value(op.outputs[0])))
     return func_graphs.copy_op(op, values, _widened)[0]
