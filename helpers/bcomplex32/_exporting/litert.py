@@ -141,9 +141,10 @@ def _hides(x: constants.Constant, quantize: str | None, is_large: bool) -> bool:
 
     For float16 it rounds every constant, and an epsilon to zero. A loop is slow with hidden ones.
     """
-    if quantize:
-        is_exact = x.role == "transform" or (quantize == "float16" and x.role != "weight")
-        return is_exact or (x.role != "weight" and not x.values.any())
+    if quantize and x.role == "weight":
+        return False
+    if quantize == "float16" or (quantize and x.role == "transform"):
+        return True
     is_heavy = is_large and x.values.size >= constants.LARGE and not x.is_in_a_loop
     return is_heavy or not x.values.any()
 
@@ -209,14 +210,11 @@ def _finish(
         main.tensors[end.tensorIndex].name = f"serving_default_{end.name}:0"
     known = {x.tensorIndex: hidden[x.name].values for x in signature.inputs if x.name in hidden}
     signature.inputs = [x for x in signature.inputs if x.name not in hidden]
-    main.inputs, main.outputs = (
-        [x.tensorIndex for x in ends] for ends in (signature.inputs, signature.outputs)
-    )
+    main.inputs = [x.tensorIndex for x in signature.inputs]
+    main.outputs = [x.tensorIndex for x in signature.outputs]
     for op in [*main.operators]:  # a weight that a kernel takes in another order is stored in that
-        is_transpose = (
-            model.operatorCodes[op.opcodeIndex].builtinCode == schema.BuiltinOperator.TRANSPOSE
-        )
-        if is_transpose and op.inputs[0] in known:
+        kind = model.operatorCodes[op.opcodeIndex].builtinCode
+        if kind == schema.BuiltinOperator.TRANSPOSE and op.inputs[0] in known:
             order = model.buffers[main.tensors[op.inputs[1]].buffer].data.view(np.int32)
             known[op.outputs[0]] = known[op.inputs[0]].transpose(order)
             main.operators.remove(op)
@@ -224,7 +222,8 @@ def _finish(
         main.tensors[index].buffer = stored(known[index])
     note = schema.MetadataT("bcomplex32", stored(np.frombuffer(notes.encode(), np.uint8)))
     model.metadata = [*(model.metadata or []), note]
-    builder = flatbuffers.Builder(2 * len(content) + sum(x.values.nbytes for x in hidden.values()))
+    room = 2 * len(content) + sum(x.values.nbytes for x in hidden.values())  # growing would copy
+    builder = flatbuffers.Builder(min(room, flatbuffers.Builder.MAX_BUFFER_SIZE))
     builder.Finish(model.Pack(builder), b"TFL3")
     path.write_bytes(memoryview(builder.Bytes)[builder.Head() :])
 
@@ -232,7 +231,6 @@ def _finish(
 def load(path: Path, threads: int | None = None) -> Run:
     from ai_edge_litert.interpreter import Interpreter
 
-    runner = Interpreter(
-        model_content=path.read_bytes(), num_threads=threads
-    ).get_signature_runner()
+    interpreter = Interpreter(model_content=path.read_bytes(), num_threads=threads)
+    runner = interpreter.get_signature_runner()
     return lambda inputs: runner(**inputs)

@@ -214,15 +214,9 @@ def convert(graph: Graph, path: Path, quantize: str | None, notes: str) -> None:
             part.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
             file.write(part.SerializeToString())
     if products:  # unsigned, because signed products saturate on a CPU without VNNI
+        options = {"per_channel": True, "weight_type": QuantType.QUInt8}
         names = [name for own in products.values() for name in own]
-        quantize_dynamic(
-            path,
-            path,
-            ["MatMul"],
-            per_channel=True,
-            weight_type=QuantType.QUInt8,
-            nodes_to_quantize=names,
-        )
+        quantize_dynamic(path, path, ["MatMul"], nodes_to_quantize=names, **options)
 
 
 def _model(function: Any, hidden: Collection[str]) -> Any:
@@ -260,13 +254,9 @@ def _products(graph: Any, weights: set[str]) -> dict[str, list[str]]:
     """For each weight that is only ever a product's second factor, the names of those products."""
     found: dict[str, list[str]] = {name: [] for name in weights}
     for node in _nodes(graph):
+        is_product = node.op_type in ("MatMul", "Gemm") and node in graph.node  # not in a loop
         for place, name in enumerate(node.input):
-            if (
-                name in found
-                and place == 1
-                and node.op_type in ("MatMul", "Gemm")
-                and node in graph.node
-            ):
+            if name in found and is_product and place == 1:
                 found[name] += [node.name, f"{node.name}_MatMul"]  # as the quantiser renames a Gemm
             else:
                 found.pop(name, None)

@@ -138,6 +138,10 @@ def exports(record: Row) -> Table:
         time = milliseconds((fastest(row["contenders"], "complex64") or {})["median"])
         speeds = [_text("speed", each) if each else "refused" for each in files]
         rows.append([_title(row), str(row["batch"]), time, *speeds, _text("snr_db", worst)])
+    for batch in dict.fromkeys(row["batch"] for row in record["exports"]):
+        alike = [row for row in record["exports"] if row["batch"] == batch]
+        means = [_text("speed", typical(alike, target)) for target in ("onnx", "tflite")]
+        rows.append(["Geometric mean", str(batch), "", *means, ""])
     runtimes = [f"{runtime}, times as fast" for runtime in ("ONNX Runtime", "LiteRT")]
     return Table(["Model", "Batch", "TensorFlow (ms)", *runtimes, "Agreement"], rows)
 

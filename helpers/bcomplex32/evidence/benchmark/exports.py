@@ -4,6 +4,7 @@ import inspect
 import re
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import bcomplex32 as bc
 
 from ..._exporting.export import TARGETS, require
 from ..._exporting.signature import interleave
-from ..models import build
+from ..models import EVERYDAY, build
 from ..modes import in_mode
 from ..numerics.distance import decibels
 from ..records import Check, judge
@@ -22,8 +23,8 @@ from .measuring import MODE_NAMES, Row, Trial, measured
 
 MIN_SNR_DB = 90
 
-EXPORTED = ("speech_mask", "operator_2d", "state_space", "reconstruction")
-BATCHES = (1, 4)
+EXPORTED = tuple(EVERYDAY)
+BATCHES = (1, 128)
 
 
 def file_call(
@@ -73,8 +74,8 @@ def measure_export(name: str, seconds: float = 0.5) -> list[Row]:
                 not_run[f"{path.suffix[1:]}_file"] = re.sub(r"\S*[/\\]", "", str(refusal))
         for batch in BATCHES:
             x, _ = model.examples(batch)
-            tensors = [tf.constant(x)]
-            trials = [Trial("complex64", m, in_mode(model, m), tensors) for m in MODE_NAMES]
+            calls = {m: partial(in_mode(model, m), tf.constant(x)) for m in MODE_NAMES}
+            trials = [Trial("complex64", mode, call, []) for mode, call in calls.items()]
             trials += [Trial(p.suffix[1:], "file", file_call(p, model, [x]), []) for p in paths]
             row = {"task": name, "kind": "export", "batch": batch, "not_run": not_run}
             rows.append(row | {"contenders": measured(trials, seconds)})
