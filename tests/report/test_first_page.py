@@ -75,13 +75,21 @@ def test_a_gpu_is_named_only_if_a_run_used_one(read):
 def test_the_typical_result_follows_the_everyday_models(read):
     text = read(run_of(check()), section="what-do-i-get")
     assert "not from this run. Recorded with TensorFlow 2.21.0 on <Abacus>" in text
-    assert "typically 0.35 times as fast as in complex64, and needs 50% of the memory" in text
-    assert "from 0.06 times (Vocoder under an STFT loss) to 2.00 times (State-space model)" in text
-    assert "the step is typically 2.00 times as fast, and needs 200%" in text
+    assert "on average 0.35 times as fast as in complex64, and needs 50% of the memory" in text
+    assert "1 of these 2 get slower, and the range is from 0.06 times as fast (Vocoder" in text
+    assert "to 2.00 (State-space model)" in text
+    assert "the averages are 2.00 times as fast and 200%" in text
     assert "STFT loss 0.06× (slower) 6% 72 dB 0.50×, 50%, 44 dB not run" in text
     assert "State-space model 2.00× (faster) 400% 41 dB not run not run" in text
     assert "3-D trains (complex64 fails) n/a n/a fails not run" in text
     assert "All together 0.35× (slower) 50% 41 dB" in text and "dense" not in text
+
+
+def test_a_baseline_that_xla_inflates_is_pointed_out(read):
+    record = RECORD | {"steps": [step("vocoder", complex64_graph=8, complex64_xla=2, bf16_xla=4)]}
+    text = read(run_of(check()), record=record)
+    assert "own peak by 4.0. Against complex64 without XLA, the two lines need 200%" in text
+    assert "own peak" not in read(run_of(check()))
 
 
 def test_the_detailed_tables_have_every_setting_in_each_mode():

@@ -41,20 +41,21 @@ def this_machine() -> str:
 
 
 def verdicts(record: Row) -> list[str]:
-    """What the recommended line typically gives, how far the models differ, and what XLA adds."""
+    """What the recommended line gives on average, how far the models differ, and what XLA adds."""
     rows = [row for row in record["steps"] if row["task"] in EVERYDAY]
     xla, graph = typical(rows, "bf16", "xla"), typical(rows, "bf16", "graph")
     if not xla or not graph:
         return ["The recommended line has no recorded figures: not run."]
     speeds = sorted((x.speed, _title(row)) for row in rows if (x := compare(row, "bf16", "xla")))
     (worst, loser), (best, winner) = speeds[0], speeds[-1]
+    slower = sum(change(speed) == "loss" for speed, _ in speeds)
     return [
-        f'With precision="bfloat16" and XLA, a training step is typically {xla.speed:.2f} times as '
-        f"fast as in complex64, and needs {xla.memory:.0%} of the memory.",
-        f"The model decides: the speed ranges from {worst:.2f} times ({loser}) to {best:.2f} times "
-        f"({winner}).",
-        f"Without XLA, which on a CPU you must ask for, the step is typically {graph.speed:.2f} "
-        f"times as fast, and needs {graph.memory:.0%} of the memory.",
+        f'With precision="bfloat16" and XLA, the compiler, a training step is on average '
+        f"{xla.speed:.2f} times as fast as in complex64, and needs {xla.memory:.0%} of the memory.",
+        f"Speed depends on the model: {slower} of these {len(speeds)} get slower, and the range is "
+        f"from {worst:.2f} times as fast ({loser}) to {best:.2f} ({winner}).",
+        f"Without XLA, which on a CPU you must ask for, the averages are {graph.speed:.2f} times "
+        f"as fast and {graph.memory:.0%} of the memory.",
     ]
 
 
