@@ -52,6 +52,7 @@ optimization_barrier = gen_xla_ops.xla_optimization_barrier
 # Writes a block into a tensor. LiteRT has this op too.
 dynamic_update_slice = gen_xla_ops.xla_dynamic_update_slice
 
+
 def dot_at_full_precision(a: tf.Tensor, b: tf.Tensor, rank: int) -> tf.Tensor:
     """A matrix product for which XLA uses no TensorFloat-32. It runs only when compiled."""
     batch, highest = range(rank - 2), [xla_data_pb2.PrecisionConfig.HIGHEST] * 2

@@ -2,7 +2,6 @@
 
 import base64
 import io
-from collections.abc import Mapping
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -12,8 +11,9 @@ from IPython.display import display
 from ..evidence.numerics.accuracy import ulp_of
 from .cells import PICTURES_KEY
 
-# Okabe and Ito's colour-blind-safe palette. The pair path is blue and the oracle orange throughout.
-BLUE, ORANGE, GREEN, RED, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
+# Okabe and Ito's colour-blind-safe palette, with a purple dark enough to show when it is inverted.
+# The pair path is blue and the oracle orange throughout.
+BLUE, ORANGE, GREEN, RED, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#9E3A78"
 GREY = "#777777"
 
 _DOTS_PER_INCH = 130
@@ -79,19 +79,3 @@ def ulp_errors(values: np.ndarray, exact: np.ndarray) -> np.ndarray:
     ours, true = (np.stack([z.real, z.imag]).astype(np.float64) for z in (values, exact))
     usable = np.isfinite(ours) & np.isfinite(true) & (np.abs(true) >= 2.0**-126)
     return np.abs(ours[usable] - true[usable]) / ulp_of(np.abs(true[usable]))
-
-
-def error_bars(axes: Any, errors: Mapping[str, np.ndarray], colours: list[str]) -> None:
-    """The share of components in each band of error, one series of bars for each method."""
-    edges = [0.25, 0.5, 1, 2, 4]
-    bands = ["0 to ¼", "¼ to ½", "½ to 1", "1 to 2", "2 to 4", "over 4"]
-    width = 0.8 / len(errors)
-    for number, ((label, values), colour) in enumerate(zip(errors.items(), colours, strict=True)):
-        counts = np.bincount(np.digitize(values, edges, right=True), minlength=len(bands))
-        shares = 100 * counts / max(values.size, 1)
-        places = np.arange(len(bands)) + (number + 0.5) * width - 0.4
-        texts = ["<0.1" if 0 < x < 0.1 else f"{x:.2g}" if x < 10 else f"{x:.0f}" for x in shares]
-        axes.bar_label(axes.bar(places, shares, width, label=label, color=colour), texts, size=9)
-    axes.set_xticks(range(len(bands)), bands)
-    axes.set(xlabel="error (ulps)", ylabel="share of components (%)", ymargin=0.1)
-    axes.legend()

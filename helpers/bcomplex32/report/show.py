@@ -43,16 +43,9 @@ def source(*functions: Callable[..., Any]) -> None:
 
 def answer(word: str, status: str, checks: Sequence[Check], metadata: dict[str, Any]) -> None:
     """The answer in a word, then each check's finding."""
-    items = "".join(
-        f"<li><b>{escape(check.title)}: {check.status}.</b> {escape(check.summary)}</li>\n"
-        for check in checks
-    )
-    _display(
-        f'<div class="answer {status.replace(" ", "-")}"><p><strong>{escape(word)}</strong></p>\n'
-        f"<ul>\n{items}</ul></div>",
-        "\n".join([word, *(f"{c.title}: {c.status}. {c.summary}" for c in checks)]),
-        metadata,
-    )
+    parts = [(f"{check.title}: {check.status}.", check.summary) for check in checks]
+    items = [f"<b>{escape(head)}</b> {escape(text)}" for head, text in parts]
+    _display(_box(word, items, status), "\n".join([word, *map(" ".join, parts)]), metadata)
 
 
 def measured(*checks: Check) -> None:
@@ -64,13 +57,15 @@ def measured(*checks: Check) -> None:
 
 def lead(verdict: str, lines: Sequence[str], style: str) -> None:
     """An answer with measured figures, which a page shows first. `style` is a status."""
-    items = "".join(f"<li>{escape(line)}</li>\n" for line in lines)
-    _display(
-        f'<div class="answer {style}"><p><strong>{escape(verdict)}.</strong></p>\n'
-        f"<ul>\n{items}</ul></div>",
-        "\n".join([f"{verdict}.", *lines]),
-        {LEAD_KEY: True},
-    )
+    html = _box(f"{verdict}.", map(escape, lines), style)
+    _display(html, "\n".join([f"{verdict}.", *lines]), {LEAD_KEY: True})
+
+
+def _box(title: str, items: Iterable[str], status: str) -> str:
+    """`items` are HTML."""
+    style, listed = status.replace(" ", "-"), "".join(f"<li>{item}</li>\n" for item in items)
+    heading = f"<p><strong>{escape(title)}</strong></p>"
+    return f'<div class="answer {style}">{heading}\n<ul>\n{listed}</ul></div>'
 
 
 def _display(html: str, plain: str, metadata: dict[str, Any] | None = None) -> None:

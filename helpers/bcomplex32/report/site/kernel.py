@@ -37,10 +37,6 @@ class Kernel(AsyncKernelManager):
         )
         self._clients: list[Any] = []
 
-    def was_killed(self) -> bool:
-        """Whether the process ended as one does that is out of memory, by SIGKILL or SIGABRT."""
-        return self._process.poll() in (-9, -signal.SIGABRT)
-
     def client(self, **options: Any) -> Any:
         """papermill leaves its connection open if the kernel is not its own."""
         self._clients.append(super().client(**options))
@@ -50,12 +46,12 @@ class Kernel(AsyncKernelManager):
         # Python's errors arrive in the cells. What is left here is TensorFlow's C++ log.
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         run_sync(self.start_kernel)(extra_arguments=[*_OPTIONS], **quiet)
-        self._process = self.provisioner.process  # type: ignore[union-attr]
-        self.processes.add(self._process)
+        self.process = self.provisioner.process  # type: ignore[union-attr]
+        self.processes.add(self.process)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.processes.discard(self._process)
+        self.processes.discard(self.process)
         if self.has_kernel:
             run_sync(self.shutdown_kernel)(now=True)
         while self._clients:
@@ -103,7 +99,7 @@ def execute(path: Path, parameters: Mapping[str, Any]) -> tuple[nbformat.Noteboo
             raise RequestError(
                 f"{path.name} could not start, perhaps for lack of memory: {error}"
             ) from None
-        if died and manager.was_killed():
+        if died and manager.process.poll() in (-9, -signal.SIGABRT):  # as when out of memory
             raise RequestError(
                 f"the kernel of {path.name} was killed, most likely for lack of memory: free some, "
                 "or use a smaller --shape or --data"
