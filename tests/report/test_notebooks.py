@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,9 @@ from bcomplex32.report import cells
 from bcomplex32.report.site.kernel import find_notebooks
 
 NOTEBOOKS = find_notebooks()
+WITH_RECIPES = [
+    path for path in NOTEBOOKS if path.name[:2] in ("10", "11") or b'"recipe"' in path.read_bytes()
+]
 IGNORED = "nbval-ignore-output"
 TAGS = {"parameters", IGNORED, "fold", "recipe"}
 FIGURE = r"(?<= )\d"
@@ -87,6 +91,25 @@ def test_a_section_proves_only_checks_that_its_notebook_answers(path):
     # A notebook that begins with `show.lead` does not list its checks at the end.
     for conclusion in cells.code_cells(notebook)[-1].outputs:
         assert proved <= set(re.findall(r"(\w+): ", conclusion.text))
+
+
+@pytest.mark.any_version
+@pytest.mark.parametrize("path", WITH_RECIPES, ids=lambda path: path.stem)
+def test_a_notebook_opens_with_a_recipe_that_runs_alone(path, tmp_path, monkeypatch):
+    notebook = read(path)
+    recipes = [cell for cell in cells.code_cells(notebook) if "recipe" in tags(cell)]
+    assert recipes and "pip install" in recipes[0].source
+    before = notebook.cells[: notebook.cells.index(recipes[0])]
+    assert sum(cell.source.startswith("## ") for cell in before) == 1  # it is in the first section
+    for number, cell in enumerate(recipes):
+        # The page would fold these away, and a user has no use for the report's own modules.
+        assert "fold" not in tags(cell) and "plots.finish(" not in cell.source
+        assert not re.search(r"bcomplex32\.(evidence|report)", cell.source)
+        (folder := tmp_path / str(number)).mkdir()
+        monkeypatch.chdir(folder)
+        script = tmp_path / f"recipe_{number}.py"  # AutoGraph reads a function's source
+        script.write_text(cell.source, encoding="utf-8")
+        runpy.run_path(str(script), run_name="__main__")
 
 
 def test_every_check_of_the_suite_is_answered_in_a_notebook():
