@@ -82,3 +82,11 @@ def test_rounding_in_integers_is_to_nearest_even():
         expected = floats.astype(ml_dtypes.bfloat16)
     assert np.isnan(found[np.isnan(floats)].astype(np.float32)).all()
     np.testing.assert_array_equal(*(x.view("u2")[~np.isnan(floats)] for x in (found, expected)))
+
+
+def test_xla_keeps_the_rounding_before_a_sum():
+    def total(z):
+        return bc.sum(z + z * 3, axis=-1)
+
+    z = bc.as_pair(*np.random.default_rng(0).normal(size=(2, 8192, 16)))
+    assert np.mean(tf.function(total, jit_compile=True)(z).numpy() == total(z).numpy()) > 0.999

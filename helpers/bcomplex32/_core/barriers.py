@@ -85,14 +85,15 @@ def gradients_apart(planes: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
     return with_rule(list, lambda _, incoming: [*map(stored, incoming)], planes)
 
 
-def between_casts(x: tf.Tensor) -> tf.Tensor:
+def between_casts(x: tf.Tensor, before_a_sum: bool = False) -> tf.Tensor:
     """Selects a bfloat16 tensor by a condition that always holds, where a GPU may compile it.
 
     Without it, XLA on a GPU drops a cast to bfloat16 that a cast back follows, and so the rounding.
-    A bitcast would stop that too, but has no gradient.
+    So does the library that adds up on a CPU, from TensorFlow 2.22 on. A bitcast would stop that
+    too, but has no gradient.
     """
     target = Target.current()
-    if x.dtype != tf.bfloat16 or not target.xla or target.xla_here_only:
+    if x.dtype != tf.bfloat16 or not target.xla or (target.xla_here_only and not before_a_sum):
         return x
     return tf.where(_opaque_true()(), x, tf.zeros((), x.dtype))
 

@@ -107,6 +107,11 @@ def test_a_product_rounds_its_operands_and_its_result_once_each_way(name, mode):
     assert_close(found[1:], truths[1:], 49)
 
 
+def test_xla_keeps_the_roundings_around_a_large_batch_of_tiny_products():
+    ported, a, b = mixed(lambda a, b: tf.reduce_sum(a @ b, -1)), *noise(2, 8192, 4, 4)
+    assert decibels(run("xla", ported, a, b), ported(a, b)) > 70
+
+
 TRANSFORMS = {
     "fft": (tf.signal.fft, noise(3, 64)),
     "ifft in two stages": (tf.signal.ifft, noise(3, 1000)),

@@ -11,14 +11,13 @@ from typing import Any
 import tensorflow as tf
 
 from ..._core import internals
-from ..._core.barriers import before_total
+from ..._core.barriers import before_total, between_casts
 from ..._core.derivative_rules import Tensors, with_rule
-from ..._core.precision import narrow, widen
 from ..._core.saved_products import ALL_BITS
 from ..._core.target import Target
 from ..._core.uses import captured_in_float32
 from ..._linear.real_products import exact_product, narrow_product
-from ..passes.dataflow import NATIVE, equation_of, rounds_to
+from ..passes.dataflow import EMULATED, NATIVE, equation_of, rounds_to
 from ..tracing import func_graphs
 from ..tracing.custom_gradient import CustomGradient, traced_gradient
 from ..tracing.program import Key, Program, Step, read, squares_a_size
@@ -161,8 +160,9 @@ def on_planes(node: Node, *inputs: Value) -> Any:
         return RULE_OF[op.type](node, *inputs) if op.type in RULE_OF else _refuse(node)
     if op.type == "ReadVariableOp" and inputs[0].dtype != tf.resource:  # it was read ahead
         return captured_in_float32(inputs[0])
-    if rounds_to(op):
-        return (narrow if rounds_to(op) == tf.bfloat16 else widen)(*inputs)
+    if dtype := rounds_to(op):
+        is_bare = EMULATED in op.name  # no bfloat16 kernel stands between its two casts
+        return between_casts(tf.cast(between_casts(inputs[0], is_bare), dtype), is_bare)
     if "MatMul" in op.type and NATIVE in op.name and op.outputs[0].dtype == tf.bfloat16:
         return narrow_product(equation_of(op), *inputs)
     if "MatMul" in op.type and ALL_BITS in op.name and node.target.cuts_products:  # a pruned FFT
