@@ -18,7 +18,9 @@ from bcomplex32.report.site.kernel import find_notebooks
 
 NOTEBOOKS = find_notebooks()
 WITH_RECIPES = [
-    path for path in NOTEBOOKS if path.name[:2] in ("10", "11") or b'"recipe"' in path.read_bytes()
+    path
+    for path in NOTEBOOKS
+    if path.name[:2] in ("10", "11", "12") or b'"recipe"' in path.read_bytes()
 ]
 IGNORED = "nbval-ignore-output"
 TAGS = {"parameters", IGNORED, "fold", "recipe"}
