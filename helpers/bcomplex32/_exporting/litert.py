@@ -78,6 +78,15 @@ def _slice(node: Node, x: tf.Tensor, *bounds: tf.Tensor) -> Any:
     return x
 
 
+def _concat(node: Node, first: tf.Tensor, *rest: tf.Tensor) -> Any:
+    """Before TensorFlow 2.22, the converter takes any concat of an unstack for a reshape."""
+    if tf.is_symbolic_tensor(first) and first.op.type == "Unpack":
+        whole = first.op.inputs[0]
+        if whole.shape.rank is not None:
+            first = tf.gather(whole, first.value_index, axis=first.op.get_attr("axis"))
+    return node.copy(first, *rest)
+
+
 def _broadcast(node: Node, x: tf.Tensor, shape: tf.Tensor) -> Any:
     """LiteRT's takes an element at a time. The ones have only the axes that may be repeated."""
     wanted = node.op.outputs[0].shape
@@ -104,6 +113,7 @@ def _phase(x: tf.Tensor) -> tf.Tensor:
 STAND_INS: dict[str, Rule] = {
     **stand_ins.SHARED,
     "BroadcastTo": _broadcast,
+    "ConcatV2": _concat,
     "StridedSlice": _slice,
     "TensorListSetItem": loops.writing(_write),
     "ZerosLike": lambda _, x: tf.fill(tf.shape(x), tf.zeros([], x.dtype)),  # see `_hides`
