@@ -41,7 +41,7 @@ def free_graphs():
 # In these files, the default check runs one in four of a test's cases, and `--full` the others.
 SAMPLED = """accuracy arguments audit autodiff bfloat16_products checks control_flow derivatives
 edges fourier fusion gpu_compile gpu_tracing instrument integration keras long_sums many_uses
-nestings operators port recompute rules special_values state sums verdicts"""
+nestings operators port precision recompute rules special_values state sums verdicts"""
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` deselects
