@@ -17,11 +17,8 @@ from bcomplex32.report import cells
 from bcomplex32.report.site.kernel import find_notebooks
 
 NOTEBOOKS = find_notebooks()
-WITH_RECIPES = [
-    path
-    for path in NOTEBOOKS
-    if path.name[:2] in ("10", "11", "12") or b'"recipe"' in path.read_bytes()
-]
+NEED_RECIPES = ("10", "11", "12", "13")
+WITH_RECIPES = [x for x in NOTEBOOKS if x.name[:2] in NEED_RECIPES or b'"recipe"' in x.read_bytes()]
 IGNORED = "nbval-ignore-output"
 TAGS = {"parameters", IGNORED, "fold", "recipe"}
 FIGURE = r"(?<= )\d"
