@@ -181,4 +181,5 @@ def test_the_docs_show_the_record(monkeypatch):
     for name, text in texts.items():
         assert script.renewed(text) == text, f"{name} is out of date: run ci/figures.py"
     for name in "README.md", "performance.md", "export.md":
-        assert script.renewed(wrong := texts[name].replace(" dB |", "0 dB |")) != wrong
+        wrong = texts[name].replace(" dB |", "0 dB |").replace("% |", "0% |")
+        assert script.renewed(wrong) != wrong
