@@ -11,8 +11,7 @@ from IPython.display import display
 from ..evidence.numerics.accuracy import ulp_of
 from .cells import PICTURES_KEY
 
-# Okabe and Ito's colour-blind-safe palette, with a purple dark enough to show when it is inverted.
-# The pair path is blue and the oracle orange throughout.
+# Okabe and Ito's colour-blind-safe palette, with a darker purple. Pairs are blue, oracles orange.
 BLUE, ORANGE, GREEN, RED, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#9E3A78"
 GREY = "#777777"
 

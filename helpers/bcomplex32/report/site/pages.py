@@ -114,10 +114,6 @@ def _has_answer(cell: NotebookNode) -> bool:
     return any(RECORDS_KEY in output.get("metadata", {}) for output in cell.get("outputs", []))
 
 
-def _code_style(name: str) -> Markup:
-    return Markup("\n".join(HtmlFormatter(style=name).get_token_style_defs(".code")))
-
-
 def _python(code: str) -> Markup:
     return Markup(highlight(code, PythonLexer(), HtmlFormatter(cssclass="code")))
 
@@ -131,7 +127,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters |= {"python": _python, "without_colour": without_colour}
 _TEMPLATES.globals |= {
-    "code_style": _code_style,
+    "HtmlFormatter": HtmlFormatter,
     "results_of": _results_of,
     "PICTURES_KEY": PICTURES_KEY,
 }
