@@ -2,6 +2,7 @@
 
 import math
 import os
+import statistics
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -49,9 +50,14 @@ def verdicts(record: Row) -> list[str]:
     speeds = sorted((x.speed, _title(row)) for row in rows if (x := compare(row, "bf16", "xla")))
     (worst, loser), (best, winner) = speeds[0], speeds[-1]
     slower = sum(change(speed) == "loss" for speed, _ in speeds)
+    peaks = [{k: x["peak_bytes"] for k, x in row["contenders"].items()} for row in rows]
+    switched = statistics.geometric_mean(
+        x["bf16_xla"] / x["complex64_graph"] for x in peaks if "complex64_graph" in x
+    )
     return [
         f'With precision="bfloat16" and XLA, the compiler, a training step is on average '
-        f"{xla.speed:.2f} times as fast as in complex64, and needs {xla.memory:.0%} of the memory.",
+        f"{xla.speed:.2f} times as fast as in complex64, and needs {xla.memory:.0%} of the memory. "
+        f"That is {switched:.0%} of what complex64 needs without XLA.",
         f"Speed depends on the model: {slower} of these {len(speeds)} get slower, and the range is "
         f"from {worst:.2f} times as fast ({loser}) to {best:.2f} ({winner}).",
         f"Without XLA, which on a CPU you must ask for, the averages are {graph.speed:.2f} times "
