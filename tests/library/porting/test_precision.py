@@ -222,6 +222,7 @@ SENSITIVE = {
     )[1],
     "a loop's state": lambda x: oscillator(x)[0],
     "a solve": gram_solve,
+    "a right-hand side": lambda x: tf.linalg.solve(turned(1), tf.matmul(x, x, True)),
 }
 
 

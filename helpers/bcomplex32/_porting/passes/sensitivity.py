@@ -14,7 +14,7 @@ _BOUNDED = op_types(
     """Acos Angle Asin Atan Atan2 Cos Erf OnesLike Relu6 Sigmoid Sign Sin Softmax Softsign Tanh
     ZerosLike"""
 )
-# They multiply the error of a matrix by its condition, and a rounded one may not be definite.
+# They multiply an error by the matrix's condition, and a rounded matrix may not be definite.
 _OF_A_MATRIX = op_types(
     """Cholesky Eig LogMatrixDeterminant Lu MatrixDeterminant MatrixInverse MatrixSolve
     MatrixSolveLs MatrixTriangularSolve Qr SelfAdjointEigV2 Svd"""
@@ -33,10 +33,10 @@ def phases(program: Program) -> set[Key]:
 def left_in_float32(program: Program) -> dict[Step, str]:
     """The heavy steps that `precision` does not round, each with what its result leads to."""
     steps = [*program.all_steps()]
-    matrices = {step.inputs[0] for step in steps if step.op.type in _OF_A_MATRIX}
+    solved = {key for step in steps if step.op.type in _OF_A_MATRIX for key in step.inputs}
     reasons = {
         "a loop's state": {key for step in steps if step.is_loop for key in _state_of(step)},
-        "a solve": _leading_to(program, matrices, lambda step: _is_bounded(step) or is_heavy(step)),
+        "a solve": _leading_to(program, solved, lambda step: _is_bounded(step) or is_heavy(step)),
         "a phase or an exponent": phases(program),
     }
     heavy = [*filter(is_heavy, steps)]

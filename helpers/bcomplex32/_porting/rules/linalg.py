@@ -76,7 +76,9 @@ def determinant(matrix: Complex) -> Complex:
 
 
 def _with_diagonal(plane: tf.Tensor, value: int) -> tf.Tensor:
-    return tf.linalg.set_diag(plane, tf.zeros_like(plane[..., 0]) + value)
+    """Not `set_diag`, whose gradient XLA cannot compile with a dynamic batch."""
+    places = tf.range(plane.shape[-1] or tf.shape(plane)[-1])
+    return tf.where(places[:, None] == places, tf.constant(value, plane.dtype), plane)
 
 
 def _columns(z: Complex) -> tf.Tensor:
