@@ -401,6 +401,8 @@ def test_files_in_two_folders_each_get_their_own_neighbours(tmp_path, monkeypatc
         ({"port": times, "keep": "fft"}, "keep is for a reference with no port"),
         ({"port": times, "recompute": True}, "recompute is for a reference with no port"),
         ({"reference": times, "recompute": "half"}, "true or bfloat16, not 'half'"),
+        ({"port": times, "precision": "bfloat16"}, "precision is for a reference with no port"),
+        ({"reference": times, "precision": "bf16"}, "precision is .* not 'bf16'"),
         ({"reference": times, "keep": "fourier"}, "keep takes .* not 'fourier'"),
         ({"port": times, "data": {"x": X, "g": H}}, "no array named 'h'.* the port has"),
         ({"port": times, "reference": lambda x, g: x, "data": {"x": X, "h": H}}, "reference has"),

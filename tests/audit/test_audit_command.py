@@ -90,9 +90,9 @@ def test_a_lone_reference_is_answered_first_and_no_pass_stands_beside_that(cli, 
 @pytest.mark.any_version
 def test_the_notebook_audits_a_lone_reference():
     parameters = {"reference": "my pört.py:spectrum", "keep": "fft", "skip": "xla,saved_model"}
-    parameters["recompute"] = "bfloat16"
+    parameters["recompute"] = parameters["precision"] = "bfloat16"
     notebook, error = kernel.execute(*kernel.find_notebooks(["08"]), parameters)
-    assert "recompute | bfloat16" in str(notebook)
+    assert "recompute | bfloat16" in str(notebook) and "precision | bfloat16" in str(notebook)
     checks = {check["name"]: check for check in cells.checks_of(notebook)}
     assert (error, checks["audit_graphdef"]["details"]["kept"]) == (None, ["FFT"])
     assert cells.lead_of(notebook).data["text/plain"].startswith("Correct")
@@ -130,6 +130,7 @@ def test_papermill_drives_the_notebook():
         (["my pört.py:leaky", "--data", "in put.npy", "--shape", "3"], "leave it out"),
         (["--reference", "my pört.py:spectrum", "--keep", "ftt"], "not 'ftt'"),
         (["my pört.py:leaky", "--recompute"], "recompute is for a reference with no port"),
+        (["my pört.py:leaky", "--precision", "bfloat16"], "precision is for a reference with no"),
         (["my pört.py:Model"], "is a class: make an instance"),
         (["typo.py:f"], "loading typo.py raised SyntaxError"),
         (["exits.py:f"], "raised SystemExit at exits.py:1"),

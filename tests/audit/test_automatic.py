@@ -1,6 +1,8 @@
 """The audit of a lone reference: `bc.port` of it, what it keeps, and the answer."""
 
+import contextlib
 import inspect
+import io
 import re
 
 import numpy as np
@@ -13,6 +15,7 @@ from bcomplex32.evidence.records import Check, RequestError
 
 EAGER = "graph,xla,saved_model,timing"
 SCANS = "saved_model,timing"
+MIXED, PRECISIONS = 'precision="bfloat16"', ("float32", "bfloat16")
 
 
 def smooth(x):
@@ -42,10 +45,9 @@ def test_both_steps_get_their_incoming_gradient_in_their_own_dtype():
     # The input, the output and their two gradients.
     assert memory["reference"]["bytes"] == pytest.approx(4 * 8 * 64 * 256, rel=0.01)
     assert memory["port"]["bytes"] == pytest.approx(4 * 4 * 64 * 256, rel=0.01)
-    assert (
-        sum(line.endswith("0.50 of the memory, so leave it off.") for line in result.answer().lines)
-        == 2
-    )
+    ending = "0.50 of complex64's memory, so leave it off."
+    assert sum(line.endswith(ending) for line in result.answer().lines) == 2
+    assert not result.details("cost")["precision"]  # there is no heavy op to round
 
 
 def with_cost(time, memory, replaces_fft=False):
@@ -98,7 +100,7 @@ def test_advice_is_given_only_where_it_could_help():
 def test_the_headline_names_the_best_setting_and_its_line(plain, exact, rounded, written):
     result = with_cost(*plain)
     result.details("cost")["recompute"] = {
-        name: trial and {"bytes": trial[0], "snr_db": trial[1], "median": 2}
+        name: trial and {"bytes": trial[0], "snr_db": trial[1], "median": 2, "mode": "xla"}
         for name, trial in {"true": exact, "bfloat16": rounded}.items()
     }
     verdict, _, lines = result.answer()
@@ -112,6 +114,75 @@ def test_the_headline_names_the_best_setting_and_its_line(plain, exact, rounded,
         assert ("2.0 times slower" in verdict) == bool(written)
 
 
+@pytest.mark.parametrize(
+    ("mixed", "both", "written", "remark"),
+    [
+        ((0.3, 100, 45, 45), None, MIXED, "audit with --precision bfloat16 --recompute true."),
+        ((0.4, 50, 45, 45), (0.5, 30, 45, 45), f"{MIXED}, recompute=True", "outputs 45.0 dB"),
+        ((0.4, 50, 45, 45), (0.6, 35, 45, 45), MIXED, "0.35 times as much memory"),
+        ((0.4, 50, 30, 45), None, "recompute=True", "leaves the outputs under the mark"),
+        ((0.4, 50, 45, 30), None, "recompute=True", "leaves the gradients under the mark"),
+        ((1.4, 100, 45, 45), None, "recompute=True", "so leave it off"),
+    ],
+)
+def test_mixed_precision_is_the_headline_if_it_is_best_and_right(mixed, both, written, remark):
+    def run(figures):
+        keys = ["median", "bytes", "output_snr_db", "snr_db"]
+        return figures and dict(zip(keys, figures, strict=True), mode="xla")
+
+    result = with_cost(1.4, 1)
+    result.details("cost")["recompute"] = {"true": run((1, 40, "inf", "inf"))}
+    result.details("cost")["precision"] = {"mixed": run(mixed), "mixed_recompute": run(both)}
+    verdict, is_gain, lines = result.answer()
+    assert is_gain and verdict.startswith(f"Correct with {written}, and ")
+    assert lines[0] == f"Write: bc.port(model, {written})"
+    assert any(remark in line for line in lines if line.startswith("With precision"))
+
+
+def offset(x):
+    x = tf.signal.fft(x)
+    x = tf.signal.ifft(x + 3000) - tf.signal.ifft(0 * x + 3000)
+    return tf.signal.fft(x)
+
+
+def test_mixed_precision_is_tried_unasked_and_the_line_that_loses_most_is_named():
+    result = audit(reference=offset, skip="xla,saved_model,gradients").require()
+    cost, line = result.details("cost"), inspect.getsourcelines(offset)[1] + 2
+    assert cost["precision"].keys() == {"mixed"} and not cost["recompute"]
+    assert max(cost["precision"]["mixed"]["output_snr_db"], cost["worst_line"]["snr_db"]) < 20
+    assert re.search(rf"most accuracy is lost at \S*test_automatic.py:{line}\.", str(result))
+    assert "precision" not in result.answer().verdict
+
+    asked = audit(reference=offset, skip=EAGER, precision="bfloat16")
+    assert asked.checks["audit_outputs"].status == "failed"
+    assert asked.details("cost")["worst_line"]["source"] == cost["worst_line"]["source"]
+
+
+def test_mixed_precision_goes_through_the_checks_when_asked_for():
+    exact, mixed = (audit(reference=smooth, skip=EAGER, precision=x) for x in PRECISIONS)
+    assert mixed.passed and mixed.subject["precision"] == "bfloat16"
+    assert "The port says: 2 heavy op(s) run in bfloat16." in mixed.answer().lines
+    assert exact.details("cost")["worst_line"] is None
+    ratios = [x.arrays("outputs")["output"]["arithmetic_alone"]["snr_db"] for x in (exact, mixed)]
+    assert ratios[0] > ratios[1]
+
+
+@pytest.mark.full
+def test_the_worst_of_many_lines_is_found_in_few_runs(tmp_path):
+    lines = ["x = tf.signal.fft(x) / 4"] * 20
+    lines[13] = "x = tf.signal.ifft(tf.signal.fft(x + 300)) - 300"
+    lines = ["def model(x):", "print(end='.')", *lines, "return x"]
+    (tmp_path / "deep.py").write_text("import tensorflow as tf\n" + "\n    ".join(lines))
+    calls = {}
+    for precision in PRECISIONS:
+        with contextlib.redirect_stdout(io.StringIO()) as dots:
+            options = {"skip": EAGER, "precision": precision, "min_snr": -20}
+            result = audit(reference=f"{tmp_path}/deep.py:model", **options)
+        calls[precision] = len(dots.getvalue())
+    assert result.details("cost")["worst_line"]["source"].endswith("deep.py:17")
+    assert 8 < calls["bfloat16"] - calls["float32"] <= 1 + 8 + 3
+
+
 def deep(x):
     for _ in range(8):
         x = tf.signal.fft(x) / 16
@@ -122,13 +193,14 @@ def deep(x):
 @pytest.mark.full
 def test_with_no_flag_the_answer_has_each_setting_and_the_line_to_write():
     options = {"reference": deep, "keep": "fft", "shape": (64, 256), "skip": "graph,saved_model"}
+    options["precision"] = "float32"
     result = audit(**options).require()
     cost, lines = result.details("cost"), result.answer().lines
     exact, rounded = cost["recompute"].values()
     assert 35 < rounded["snr_db"] < 60 < exact["snr_db"]
     assert lines[0].startswith('Write: bc.port(deep, keep="fft", recompute=')
     share = rounded["bytes"] / cost["memory"]["reference"]["bytes"]
-    assert any(x.startswith(f'With recompute="bfloat16": {share:.2f} times as') for x in lines)
+    assert any(f'recompute="bfloat16", in XLA: {share:.2f} times as' in x for x in lines)
 
     chosen = audit(**options, recompute="bfloat16").require()
     assert chosen.details("cost")["memory"]["port"]["bytes"] == rounded["bytes"]

@@ -42,6 +42,7 @@ class Options:
     precision: Precision = "float32"
     extent: Extent = "layer"  # only a Keras model is taken not to be one layer of many
     results: str | None = None  # a key of `_FORMS`. Without one, the arguments decide
+    only_lines: frozenset[str] | None = None  # the audit rounds one source line at a time
 
     @property
     def public(self) -> dict[str, Any]:
@@ -110,7 +111,9 @@ def _rebuilt(trace: Trace, options: Options, notes: Notes) -> list[Any]:
     if options.precision == "bfloat16" and not target.exported:
         left = left_in_float32(program)
         rounded = {step for step in program.all_steps() if may_round(step) and step not in left}
-        notes.note_precision(len(rounded), left)
+        notes.note_precision(rounded, left)
+        if options.only_lines is not None:
+            rounded = {step for step in rounded if source_of(step.op) in options.only_lines}
     notes.note_pruning(prune(program, options.keep, rounded))
     if rounded:
         round_heavy_ops(program, rounded, functools.partial(is_kept, options.keep), target)

@@ -21,6 +21,7 @@ class Notes:
         self.pruning: list[str] = []
         self.precision: list[str] = []
         self.memory: list[str] = []
+        self.rounded_lines: list[str] = []  # each `file.py:LINE` with a heavy op in bfloat16
         self.is_traced = self.has_warned = False
 
     @property
@@ -32,12 +33,13 @@ class Notes:
     def note_pruning(self, pruned: list[Pruned]) -> None:
         self.pruning, self.is_traced = _with_counts(Counter(map(_described, pruned))), True
 
-    def note_precision(self, rounded: int, left: dict[Step, str]) -> None:
+    def note_precision(self, rounded: set[Step], left: dict[Step, str]) -> None:
         counts = Counter(
             f"{step.op.type} at {Path(source_of(step.op)).name} stays float32: it leads to {why}"
             for step, why in left.items()
         )
-        self.precision = [f"{rounded} heavy op(s) run in bfloat16.", *_with_counts(counts)]
+        self.precision = [f"{len(rounded)} heavy op(s) run in bfloat16.", *_with_counts(counts)]
+        self.rounded_lines = sorted({source_of(step.op) for step in rounded})
 
     def note_plan(self, plan: Plan) -> None:
         share = plan.share

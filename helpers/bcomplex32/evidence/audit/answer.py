@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..benchmark.measuring import MODE_NAMES, change, milliseconds
+from ..benchmark.measuring import MODE_NAMES, Row, change, milliseconds
 from ..numerics.distance import CLEAN_DB, snr_of
 from ..records import Check, Status, verdict
 from .accuracy import judged
@@ -12,6 +12,7 @@ from .cost import MIN_PEAK, SETTINGS
 
 # Below this many elements an input, a step's time is mostly TensorFlow's cost for a call.
 _TINY = 2**14
+_OPTIONS = ("keep", "precision", "recompute")
 _SCANNED = {
     "passed": "none in the graph",
     "failed": "still in the graph",
@@ -27,9 +28,9 @@ class Answer(NamedTuple):
 
 
 class _Setting(NamedTuple):
-    """A value of `recompute`, with the step's time and memory as multiples of the reference's."""
+    """Options of `bc.port`, with the step's time and memory as multiples of the reference's."""
 
-    recompute: bool | str
+    options: dict[str, Any]
     time: float | None
     memory: float | None
 
@@ -49,14 +50,20 @@ class _Setting(NamedTuple):
 
     @property
     def code(self) -> str:
-        return f"recompute={self.recompute!r}".replace("'", '"')
+        return ", ".join(f"{name}={x!r}" for name, x in self.options.items()).replace("'", '"')
+
+    def beats(self, other: "_Setting") -> bool:
+        """A gain with no loss comes first, then any gain, and then less time times memory."""
+        ours, theirs = ((x.is_gain, bool(x.changes("gain"))) for x in (self, other))
+        costs = ((x.time or 1) * (x.memory or 1) for x in (self, other))
+        return ours > theirs or (ours == theirs and _saves(*costs))
 
 
 def answer_of(checks: Mapping[str, Check], status: Status, subject: dict[str, Any]) -> Answer:
     """For an audit of a port against a reference. The verdict is about the best setting found."""
     cost, min_snr = checks["audit_cost"].details, subject["min_snr"]
     time, memory = _ratio(cost.get("step"), "median"), _ratio(cost.get("memory"), "bytes")
-    best = audited = _Setting(subject["recompute"], time, memory)
+    best = audited = _Setting({}, time, memory)
     lines = [
         _accuracy_line(checks["audit_outputs"], checks["audit_gradients"], min_snr),
         _time_line(cost.get("step"), time),
@@ -64,12 +71,16 @@ def answer_of(checks: Mapping[str, Check], status: Status, subject: dict[str, An
         _complex_line(checks["audit_graphdef"], checks["audit_hlo"]),
         *(f"The port says: {note}" for note in subject.get("notes", [])),
     ]
-    for name in cost.get("recompute", {}):
-        line, trial = _trial(name, checks, min_snr)
+    for name, run in (cost.get("recompute", {}) | cost.get("precision", {})).items():
+        line, trial = _trial(SETTINGS[name], run, checks, min_snr)
         lines.append(line)
-        # Less memory is better, but never at the price of the only gain without a loss.
-        if trial and _saves(trial.memory, best.memory) and trial.is_gain >= best.is_gain:
+        if trial and trial.beats(best):
             best = trial
+    if worst := cost.get("worst_line"):
+        lines.append(
+            f"In bfloat16, most accuracy is lost at {worst['source']}. Rounding that line alone "
+            f"leaves {_decibels(snr_of(worst))} in the worst output or gradient."
+        )
     lines += _advice(cost, time)
     if status != "passed":
         return Answer("Failed" if status == "failed" else "Inconclusive", False, lines)
@@ -81,14 +92,15 @@ def answer_of(checks: Mapping[str, Check], status: Status, subject: dict[str, An
     text += f", though {gains[0]}" if gains and losses else ""
     if gains and subject["port"].startswith("bc.port("):
         model = subject["reference"].rpartition(":")[2].replace("<lambda>", "model")
-        keep = [f'keep="{",".join(subject["keep"])}"'] if subject["keep"] else []
-        arguments = [model, *keep, *([best.code] if best.recompute else [])]
-        lines.insert(0, f"Write: bc.port({', '.join(arguments)})")
+        asked = subject | {"keep": ",".join(subject["keep"])} | best.options
+        options = {x: asked[x] for x in _OPTIONS if asked[x] not in ("", False, "float32")}
+        code = best._replace(options=options).code
+        lines.insert(0, f"Write: bc.port({model}{code and ', '}{code})")
     return Answer(text, best.is_gain, lines)
 
 
-def _saves(memory: float | None, beside: float | None) -> bool:
-    return bool(memory and beside and change(beside / memory) == "gain")
+def _saves(cost: float | None, beside: float | None) -> bool:
+    return bool(cost and beside and change(beside / cost) == "gain")
 
 
 def _ratio(measured: dict[str, Any] | None, unit: str) -> float | None:
@@ -160,26 +172,36 @@ def _complex_line(graphdef: Check, hlo: Check) -> str:
     return f"Complex dtypes: {_SCANNED[status]}."
 
 
-def _trial(name: str, checks: Mapping[str, Check], min_snr: float) -> tuple[str, _Setting | None]:
-    """What a setting of `recompute` would give, and that setting if it is worth having."""
-    cost, setting = checks["audit_cost"].details, _Setting(SETTINGS[name], None, None)
-    if not (run := cost["recompute"][name]):
-        remedy = f"To see why, audit with --recompute {name}."
-        return f"With {setting.code} the step cannot run. {remedy}", None
-    time, snr = run["median"] / cost["step"]["reference"]["median"], float(run["snr_db"])
+def _trial(
+    options: dict[str, Any], run: Row | None, checks: Mapping[str, Check], min_snr: float
+) -> tuple[str, _Setting | None]:
+    """What a setting would give, and that setting if it is worth having."""
+    cost, setting = checks["audit_cost"].details, _Setting(options, None, None)
+    if not run:
+        flags = " ".join(f"--{name} {value}".lower() for name, value in options.items())
+        return f"With {setting.code} the step cannot run. To see why, audit with {flags}.", None
+    time, is_mixed = run["median"] / cost["step"]["reference"]["median"], "precision" in options
     memory = run["bytes"] and run["bytes"] / cost["memory"]["reference"]["bytes"]
     size = f"{memory:.2f} times as much memory and " if memory else ""
+    ratios = {"outputs": float(run["output_snr_db"])} if is_mixed else {}
+    ratios |= {"gradients": float(run["snr_db"])} if cost["step"]["with_backward"] else {}
+    agreement = ", ".join(f"{kind} {_decibels(snr)}" for kind, snr in ratios.items())
     line = (
-        f"With {setting.code}: {size}{time:.2f} times as long as complex64. The gradients agree "
-        f"with the port's without it to {_decibels(snr)}."
+        f"With {setting.code}, in {MODE_NAMES[run['mode']]}: {size}{time:.2f} times as long as "
+        f"complex64. Against the port without it: {agreement or 'no gradients'}."
     )
     without = _ratio(cost["memory"], "bytes")
-    if memory and not _saves(memory, without):
-        return f"{line} The port alone needs {without:.2f} of the memory, so leave it off.", None
-    # Its error comes on top of the port's, and the two are independent.
-    own = min(map(snr_of, map(judged, _arrays(checks["audit_gradients"]))), default=math.inf)
-    if min(snr, own) < min_snr or 10 ** (-snr / 10) + 10 ** (-own / 10) > 10 ** (-min_snr / 10):
-        return f"{line} That leaves them under the mark.", None
+    is_faster = is_mixed and _saves(time, _ratio(cost["step"], "median"))
+    if not (memory or is_mixed):
+        return line, None
+    if not (is_faster or _saves(memory, without)):
+        alone = f"needs {without:.2f} of complex64's memory" if without else "is as fast"
+        return f"{line} The port alone {alone}, so leave it off.", None
+    for kind, snr in ratios.items():
+        # Its error comes on top of the port's, and the two are independent.
+        own = min(map(snr_of, map(judged, _arrays(checks[f"audit_{kind}"]))), default=math.inf)
+        if min(snr, own) < min_snr or 10 ** (-snr / 10) + 10 ** (-own / 10) > 10 ** (-min_snr / 10):
+            return f"{line} That leaves the {kind} under the mark.", None
     return line, setting._replace(time=time, memory=memory)
 
 

@@ -1,7 +1,6 @@
 """What the port costs beside the reference: bytes, and the time and memory of a training step."""
 
 import contextlib
-import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,18 +11,23 @@ from ..._porting.rules.known_ops import GROUPS
 from ...pair import Pair
 from ..benchmark.measuring import MODE_NAMES, Row, Trial, fastest, peak_bytes, timed
 from ..modes import bytes_of
-from ..numerics.distance import distance, snr_of
 from ..records import Check, judge
 from ..scans import graph_nodes
 from ..setup.environment import processor
 from .preparation import Sides, elements_of
-from .side import Side, on_host
+from .rounding import agreement
+from .side import Side
 
 _SECONDS = 1.5
 # The growth of resident memory says little about less than this.
 MIN_PEAK = 2**23
-# The values of `recompute`, by their names in the command and the record.
-SETTINGS: dict[str, bool | str] = {"true": True, "bfloat16": "bfloat16"}
+# The options of `bc.port` that the audit tries unasked, by their names in the record.
+SETTINGS: dict[str, dict[str, Any]] = {
+    "true": {"recompute": True},
+    "bfloat16": {"recompute": "bfloat16"},
+    "mixed": {"precision": "bfloat16"},
+    "mixed_recompute": {"precision": "bfloat16", "recompute": True},
+}
 
 Trials = Mapping[str, Callable[..., Any]]
 
@@ -42,7 +46,7 @@ def check_cost(sides: Sides, small: Sides, skip: Collection[str], trials: Trials
         return Check("audit_cost", title, "not run", f"{summary}. There is no reference.", details)
     if "timing" not in skip:
         modes = [mode for mode in MODE_NAMES if mode not in skip]
-        details |= _measure_step(sides, small, modes, {} if "gradients" in skip else trials)
+        details |= _measure_step(sides, small, modes, trials)
     summary += f", against the reference's {totals['reference']:,}"
     faults = [summary.lower()] if totals["port"] > totals["reference"] else []
     return judge("audit_cost", title, faults, f"{summary}.", details)
@@ -76,17 +80,13 @@ def _measure_step(sides: Sides, small: Sides, modes: list[str], trials: Trials) 
     }
     measure, sizes = _memory(best, steps, everyone)
     memory = {who: {"bytes": sizes[who]} for who in sides if sizes}
-    recompute = {
-        name: best[name] | {"bytes": sizes.get(name), "snr_db": _agreement(other, port, best[name])}
-        if name in best
-        else None
-        for name, other in others.items()
-    }
-    return {
-        "step": step,
-        "memory": memory and memory | {"measure": measure},
-        "recompute": recompute,
-    }
+    tried: Row = {"recompute": {}, "precision": {}}
+    for name, other in others.items():
+        if run := best.get(name):
+            run |= agreement(other.run(run["mode"]), port.run(run["mode"]))
+            run["bytes"] = sizes.get(name)
+        tried["precision" if "precision" in SETTINGS[name] else "recompute"][name] = run
+    return {"step": step, "memory": memory and memory | {"measure": measure}, **tried}
 
 
 def _memory(best: Row, steps: list[Trial], sides: Sides) -> tuple[str, dict[str, int]]:
@@ -102,14 +102,6 @@ def _memory(best: Row, steps: list[Trial], sides: Sides) -> tuple[str, dict[str,
         if step.mode == best[step.contender]["mode"]
     }
     return "peak memory", peaks if min(peaks["port"], peaks["reference"]) >= MIN_PEAK else {}
-
-
-def _agreement(trial: Side, port: Side, run: Row) -> float:
-    """The decibels of the trial's worst gradient, against the port without `recompute`."""
-    ours, true = (side.run(run["mode"]).gradients for side in (trial, port))
-    found = [distance(on_host(ours[name]), on_host(true[name]), with_ulps=False) for name in true]
-    ratios = (-math.inf if x["new_nans"] or x["overflows"] else snr_of(x) for x in found)
-    return min(ratios, default=math.inf)
 
 
 def _with_complex_weights(reference: Side) -> Side:

@@ -1,5 +1,6 @@
 """The stages of a port's audit: try both sides out, time them, compare them, and scan the port."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -7,9 +8,10 @@ from typing import Any, NamedTuple
 from ..records import Check, RequestError, Status
 from . import accuracy, comparisons, fallbacks
 from .comparisons import MODES
-from .cost import check_cost
+from .cost import SETTINGS, check_cost
 from .inputs import Arrays
 from .preparation import Sides, arguments_of, on_rounded, sliced, try_out
+from .rounding import worst_line
 from .side import Side, seeded_weights
 from .user_code import UserCodeError, blamed_on
 
@@ -21,14 +23,21 @@ class Options(NamedTuple):
     skip: list[str]
     seed: int
     noise: Callable[[int], Arrays] | None  # makes the inputs from a seed, unless they are data
-    trials: dict[str, Callable[..., Any]]  # the port under each setting of `recompute`
+    trials: dict[str, Callable[..., Any]]  # the port under each of the `SETTINGS` to try
+    asked: dict[str, Any]  # the options of the automatic port
 
 
 def check_port(sides: Sides, options: Options) -> Iterator[Check]:
     """The timing is over before the first check comes."""
     skip, mismatch = options.skip, _prepare(sides, options)
     small = sliced(sides, options.seed)
-    cost = check_cost(sides, small, skip, options.trials)
+    trials, line = options.trials, None
+    if not mismatch and ("mixed" in trials or options.asked["precision"] == "bfloat16"):
+        with contextlib.suppress(Exception):  # the checks say why a backward pass raises
+            line = worst_line(small["reference"], options.asked["keep"])
+    trials = {name: x for name, x in trials.items() if line or "precision" not in SETTINGS[name]}
+    cost = check_cost(sides, small, skip, trials)
+    cost.details["worst_line"] = line
 
     port = sides["port"]
     raised = _try_backward(port, "failed")

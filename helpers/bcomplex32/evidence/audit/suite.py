@@ -41,6 +41,7 @@ def audit(
     on_check: Callable[[Check], object] = lambda _: None,
     keep: str | Collection[str] | None = (),
     recompute: bool | str | None = False,
+    precision: str | None = None,
 ) -> Audit:
     """Audits a port to Pairs, a SavedModel or data alone. It runs the code that it is given.
 
@@ -59,6 +60,8 @@ def audit(
         keep: The ops that the automatic port leaves complex, as for `bc.port`.
         recompute: `True` or `"bfloat16"` audits the automatic port with that setting. Without it,
             the answer says what each of the two would give.
+        precision: `"bfloat16"` audits the automatic port in mixed precision. Without it, the answer
+            says what that would give, and `"float32"` leaves out this trial.
 
     Returns:
         An `Audit`, which prints its findings and has `passed`, `checks` and `as_json()`. A failed
@@ -77,8 +80,8 @@ def audit(
     if reference is not None and is_saved:
         raise RequestError("a reference needs a port to compare with, given as FILE.py:FUNCTION")
     recompute = _checked_recompute(recompute)
-    if (kept or recompute) and not is_automatic:
-        option = "keep" if kept else "recompute"
+    asked: dict[str, Any] = {"keep": kept, "recompute": recompute, "precision": precision}
+    if not is_automatic and (option := next(filter(asked.get, asked), None)):
         raise RequestError(f"{option} is for a reference with no port: give it to bc.port in yours")
     if port is None and reference is None and data is None:
         raise RequestError("nothing to audit: give FILE.py:FUNCTION, a SavedModel's folder or data")
@@ -95,7 +98,7 @@ def audit(
     targets = [] if is_saved else [target for target in (port, reference) if target is not None]
     try:
         functions = [t if callable(t) else load_function(os.fspath(t)) for t in targets]
-        ports = _ports(functions[0], kept, recompute) if is_automatic else {}
+        ports = _ports(functions[0], asked, skip) if is_automatic else {}
         if is_automatic:
             functions *= 2  # the port has the parameters of its original
         if functions or data is not None:
@@ -107,11 +110,11 @@ def audit(
             sides = sides_of(functions, arrays)
             del arrays  # they may be large, and the sides have their own copies
             if is_automatic:
-                sides["port"].call = sides["port"].call.of(ports[recompute])
-            trials = {name: ports[x] for name, x in SETTINGS.items() if ports and not recompute}
+                sides["port"].call = sides["port"].call.of(ports["audited"])
+            trials = {name: ports[name] for name in SETTINGS if name in ports}
             redraw = functools.partial(inputs_for, functions, None, shape) if data is None else None
             with warnings_hidden():  # of the retracing that an audit is made of
-                for check in check_port(sides, Options(min_snr, skip, seed, redraw, trials)):
+                for check in check_port(sides, Options(min_snr, skip, seed, redraw, trials, asked)):
                     add(check)
     except UserCodeError as error:
         if is_automatic and isinstance(error.__context__, PortError):
@@ -123,18 +126,24 @@ def audit(
     names = {"port": _name(port), "reference": _name(reference), "data": _name(data) or noise}
     if is_automatic:
         names["port"] = f"bc.port({names['reference']})"
-    subject = {**names, "min_snr": min_snr, "skip": skip, "keep": kept, "recompute": recompute}
+    subject = {**names, "min_snr": min_snr, "skip": skip, **asked}
+    subject["precision"] = precision or "float32"
     if is_automatic:
-        audited, planned = (ports[x].porting.notes for x in (recompute, recompute or True))
-        subject["notes"] = audited.pruning + planned.memory
+        audited, planned = (
+            ports.get(x, ports["audited"]).porting.notes for x in ("audited", "true")
+        )
+        subject["notes"] = audited.pruning + audited.precision + planned.memory
     return Audit(subject, checks)
 
 
-def _ports(reference: Callable[..., Any], keep: list[str], recompute: Any) -> dict[Any, Any]:
-    """`bc.port` of the reference with that value of `recompute`, or if it is off with each."""
-    values: list[Any] = [recompute] if recompute else [False, *SETTINGS.values()]
+def _ports(reference: Callable[..., Any], asked: dict[str, Any], skip: list[str]) -> dict[str, Any]:
+    """`bc.port` of the reference as asked, and with each setting that the request leaves open."""
+    given = {option: value for option, value in asked.items() if value}
+    closed = {*given, "recompute"} if "gradients" in skip else {*given}
+    tried = {k: x for k, x in SETTINGS.items() if closed.isdisjoint(x) and "timing" not in skip}
+    tried["audited"] = {}
     try:
-        return {value: port_function(reference, keep=keep, recompute=value) for value in values}
+        return {name: port_function(reference, **given, **x) for name, x in tried.items()}
     except ValueError as error:
         raise RequestError(str(error)) from None
 
@@ -154,7 +163,7 @@ def _checked_mark(value: Any) -> float:
 
 def _checked_recompute(value: Any) -> bool | str:
     """The command and papermill pass it as text."""
-    known = {"false": False, **SETTINGS}
+    known: dict[str, bool | str] = {"false": False, "true": True, "bfloat16": "bfloat16"}
     if (name := str(value or False).lower()) not in known:
         raise RequestError(f"recompute is true or bfloat16, not {value!r}")
     return known[name]

@@ -45,6 +45,11 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="true|bfloat16",
         help="audit bc.port with this setting; without the flag, both are measured briefly",
     )
+    audit.add_argument(
+        "--precision",
+        metavar="float32|bfloat16",
+        help="audit bc.port with this setting; without the flag, bfloat16 is measured briefly",
+    )
     audit.add_argument("--min-snr", default=35, metavar="DB", help="the pass mark (default: 35)")
     audit.add_argument(
         "--skip", metavar="A,B", help="of gradients, graph, xla, saved_model, timing"

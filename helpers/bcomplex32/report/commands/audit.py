@@ -22,7 +22,7 @@ from ..site.publish import require_room
 from ..site.runner import report_files, write_report
 from .arguments import parameters_from
 
-_OWN_PARAMETERS = ("port", "reference", "min_snr", "skip", "keep", "recompute")
+_OWN_PARAMETERS = ("port", "reference", "min_snr", "skip", "keep", "recompute", "precision")
 
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
