@@ -30,7 +30,8 @@ def test_a_lone_reference_gets_the_whole_answer():
     result = audit(reference=smooth).require()
     assert result.subject["port"] == "bc.port(smooth)"
     answer, cost = result.as_json()["answer"], result.checks["audit_cost"].details
-    accuracy, time, memory, dtypes = [x for x in answer["lines"] if not x.startswith("Write")][:4]
+    own = [x for x in answer["lines"] if not x.startswith(("Write", "With", "The next"))]
+    accuracy, time, memory, dtypes = own[:4]
     assert re.match(r"Accuracy: outputs 5\d\.\d dB, gradients 5\d\.\d dB", accuracy)
     for line, key, unit in [(time, "step", "median"), (memory, "memory", "bytes")]:
         assert f": {cost[key]['port'][unit] / cost[key]['reference'][unit]:.2f} times as" in line
@@ -136,6 +137,7 @@ def test_mixed_precision_is_the_headline_if_it_is_best_and_right(mixed, both, wr
     verdict, is_gain, lines = result.answer()
     assert is_gain and verdict.startswith(f"Correct with {written}, and ")
     assert lines[0] == f"Write: bc.port(model, {written})"
+    assert lines[1].startswith(f"With {written}: ") and "without that setting" in lines[2]
     assert any(remark in line for line in lines if line.startswith("With precision"))
 
 
@@ -200,7 +202,7 @@ def test_with_no_flag_the_answer_has_each_setting_and_the_line_to_write():
     assert 35 < rounded["snr_db"] < 60 < exact["snr_db"]
     assert lines[0].startswith('Write: bc.port(deep, keep="fft", recompute=')
     share = rounded["bytes"] / cost["memory"]["reference"]["bytes"]
-    assert any(f'recompute="bfloat16", in XLA: {share:.2f} times as' in x for x in lines)
+    assert any(x.startswith(f'With recompute="bfloat16": {share:.2f} times as') for x in lines)
 
     chosen = audit(**options, recompute="bfloat16").require()
     assert chosen.details("cost")["memory"]["port"]["bytes"] == rounded["bytes"]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from ..benchmark.measuring import MODE_NAMES, Row, change, milliseconds
 from ..numerics.distance import CLEAN_DB, snr_of
@@ -12,7 +12,6 @@ from .cost import MIN_PEAK, SETTINGS
 
 # Below this many elements an input, a step's time is mostly TensorFlow's cost for a call.
 _TINY = 2**14
-_OPTIONS = ("keep", "precision", "recompute")
 _SCANNED = {
     "passed": "none in the graph",
     "failed": "still in the graph",
@@ -52,7 +51,7 @@ class _Setting(NamedTuple):
     def code(self) -> str:
         return ", ".join(f"{name}={x!r}" for name, x in self.options.items()).replace("'", '"')
 
-    def beats(self, other: "_Setting") -> bool:
+    def beats(self, other: Self) -> bool:
         """A gain with no loss comes first, then any gain, and then less time times memory."""
         ours, theirs = ((x.is_gain, bool(x.changes("gain"))) for x in (self, other))
         costs = ((x.time or 1) * (x.memory or 1) for x in (self, other))
@@ -71,17 +70,21 @@ def answer_of(checks: Mapping[str, Check], status: Status, subject: dict[str, An
         _complex_line(checks["audit_graphdef"], checks["audit_hlo"]),
         *(f"The port says: {note}" for note in subject.get("notes", [])),
     ]
+    lead = []
     for name, run in (cost.get("recompute", {}) | cost.get("precision", {})).items():
         line, trial = _trial(SETTINGS[name], run, checks, min_snr)
         lines.append(line)
         if trial and trial.beats(best):
-            best = trial
+            best, lead = trial, [line]
+    if lead:  # the headline's figures come first
+        lines.remove(lead[0])
+        lines[:0] = [*lead, "The next four lines are about the port without that setting."]
     if worst := cost.get("worst_line"):
         lines.append(
             f"In bfloat16, most accuracy is lost at {worst['source']}. Rounding that line alone "
             f"leaves {_decibels(snr_of(worst))} in the worst output or gradient."
         )
-    lines += _advice(cost, time)
+    lines += _advice(cost, best.time)
     if status != "passed":
         return Answer("Failed" if status == "failed" else "Inconclusive", False, lines)
 
@@ -93,7 +96,8 @@ def answer_of(checks: Mapping[str, Check], status: Status, subject: dict[str, An
     if gains and subject["port"].startswith("bc.port("):
         model = subject["reference"].rpartition(":")[2].replace("<lambda>", "model")
         asked = subject | {"keep": ",".join(subject["keep"])} | best.options
-        options = {x: asked[x] for x in _OPTIONS if asked[x] not in ("", False, "float32")}
+        defaults = {"keep": "", "precision": "float32", "recompute": False}
+        options = {x: asked[x] for x in defaults if asked[x] != defaults[x]}
         code = best._replace(options=options).code
         lines.insert(0, f"Write: bc.port({model}{code and ', '}{code})")
     return Answer(text, best.is_gain, lines)
@@ -187,8 +191,8 @@ def _trial(
     ratios |= {"gradients": float(run["snr_db"])} if cost["step"]["with_backward"] else {}
     agreement = ", ".join(f"{kind} {_decibels(snr)}" for kind, snr in ratios.items())
     line = (
-        f"With {setting.code}, in {MODE_NAMES[run['mode']]}: {size}{time:.2f} times as long as "
-        f"complex64. Against the port without it: {agreement or 'no gradients'}."
+        f"With {setting.code}: {size}{time:.2f} times as long as complex64, timed in "
+        f"{MODE_NAMES[run['mode']]}. Against the port without it: {agreement}."
     )
     without = _ratio(cost["memory"], "bytes")
     is_faster = is_mixed and _saves(time, _ratio(cost["step"], "median"))
