@@ -15,7 +15,7 @@ from ..evidence.audit.user_code import EXAMPLES
 from ..evidence.benchmark.measuring import MODE_NAMES, milliseconds
 from ..evidence.numerics.distance import CLEAN_DB, COUNTS, snr_of
 from ..evidence.records import Check
-from . import plots, show
+from . import figures, plots, show
 from .parameters import Parameters
 
 # Names a file of checks that are done already, so that the user's code runs once and not twice.
@@ -82,7 +82,7 @@ def cost(result: Audit) -> None:
         median, low, high = (milliseconds(run[key]) for key in ("median", "low", "high"))
         rows.append([who, MODE_NAMES[run["mode"]], f"{median} ({low} to {high})", size])
     show.table(["Step of the", "Fastest in", "Time (ms)", "Memory (bytes)"], rows)
-    print(f"Processor: {found['processor']}.")
+    print(figures.this_machine())
 
 
 def summaries(result: Audit, *kinds: str) -> None:
