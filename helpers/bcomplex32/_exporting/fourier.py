@@ -14,6 +14,7 @@ import tensorflow as tf
 from .._core import internals
 from .._core.operands import Planes
 from .._linear.linear import resize, sizes
+from .._linear.partial_dft import real_blocks
 from .._linear.short_dft import along_axis, unit_roots
 from .._porting.rules import transforms
 from .._porting.rules.known_ops import GROUPS, Rule
@@ -85,10 +86,8 @@ def _along(planes: Planes, axis: int, n: Any, kind: str, dynamic: Any) -> Planes
         planes = [resize(x, axis, taken) for x in planes]
     if is_direct:
         weights = _mirrors(np.arange(taken), n) if kind == "IR" else 1
-        matrix = _blocks(
-            _roots(n, sign, range(made), range(taken)) * scale * weights, planes, count
-        )
-        result = along_axis(np.block(matrix), tf.concat(planes, axis), axis)
+        matrix = _roots(n, sign, range(made), range(taken)) * scale * weights
+        result = along_axis(real_blocks(matrix, count, len(planes)), tf.concat(planes, axis), axis)
         return tf.split(result, count, axis) if count > 1 else [result]
     order = [*range(planes[0].shape.rank)]
     order[axis], order[-1] = order[-1], axis
@@ -110,11 +109,11 @@ def _in_two(planes: Planes, n: int, sign: int, scale: float, made: int, count: i
     b, dtype = _second_factor(n), planes[0].dtype
     a, rows, columns = n // b, -(-taken // b), -(-made // (n // b))
     x = tf.concat([tf.reshape(resize(x, len(outer), rows * b), [-1, rows, b]) for x in planes], 1)
-    blocks = _blocks(_roots(a, sign, range(a), range(rows)) * scale, planes, 2)
-    first = np.stack([np.hstack(row) for row in blocks], 1).reshape(2 * a, -1)
+    first = _roots(a, sign, range(a), range(rows))[:, None] * scale
+    first = real_blocks(first, 2, len(planes)).reshape(2 * a, -1)
     x = tf.transpose(tf.reshape(tf.constant(first, dtype) @ x, [-1, a, 2 * b]), [1, 0, 2])
     second = _roots(n, sign, range(a * columns), range(b)).reshape(columns, a, b).swapaxes(0, 1)
-    x = x @ tf.constant(np.block(_blocks(second, "xy", count)).swapaxes(1, 2), dtype)
+    x = x @ tf.constant(real_blocks(second, count, 2).swapaxes(1, 2), dtype)
     x = tf.reshape(tf.transpose(tf.reshape(x, [a, -1])), [-1, count * columns * a])
     starts = range(0, count * columns * a, columns * a)
     return [tf.reshape(x[:, start : start + made], [*outer, made]) for start in starts]
@@ -128,9 +127,3 @@ def _mirrors(index: Any, n: Any, dtype: tf.DType | None = None) -> Any:
 
 def _roots(n: int, sign: int, made: range, taken: range) -> np.ndarray:
     return unit_roots(n, sign)[np.outer(made, taken) % n]
-
-
-def _blocks(matrix: np.ndarray, planes: Sequence[Any], count: int) -> list[list[np.ndarray]]:
-    """The real matrices that take `planes` to the first `count` planes of the result."""
-    blocks = [[matrix.real, -matrix.imag], [matrix.imag, matrix.real]]
-    return [row[: len(planes)] for row in blocks[:count]]

@@ -33,15 +33,6 @@ def graphs_of(node: Node) -> list[Any]:
     return [func_graphs.function_graph(node.op, node[key]) for key in ("cond", "body")]
 
 
-def carried_by(body: Any) -> list[int]:
-    """The places of the values that a step changes."""
-
-    def source(x: tf.Tensor) -> tf.Tensor:
-        return source(x.op.inputs[0]) if x.op.type == "Identity" else x
-
-    return [place for place, x in enumerate(body.inputs) if source(body.outputs[place]) is not x]
-
-
 def as_list(x: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.TensorListFromTensor(tensor=x, element_shape=-1)
 
@@ -60,7 +51,7 @@ def rolled(node: Node, *inputs: Value) -> list[Value]:
     condition, body = graphs_of(node)
     cells = [place for place, x in enumerate(inputs) if isinstance(x, Cell)]
     is_counted = condition.inputs[0].consumers() or node.op.outputs[0].consumers()
-    carried = sorted({*carried_by(body), *cells} - (set() if is_counted else {0}))
+    carried = sorted({*func_graphs.carried(body), *cells} - (set() if is_counted else {0}))
     lists = [place for place in carried if tensor_in(inputs[place]) is not None]
 
     def packed(values: Sequence[Value]) -> list[Value]:

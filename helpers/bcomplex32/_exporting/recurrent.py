@@ -14,7 +14,7 @@ from .._core import internals
 from .._porting.rules.node import Node
 from .._porting.rules.planes import Value
 from .._porting.rules.walk import Walk
-from .._porting.tracing.func_graphs import is_own_constant
+from .._porting.tracing import func_graphs
 from .._porting.tracing.program import read
 from . import loops
 from .frozen import is_known
@@ -62,7 +62,7 @@ def replaced(form: Form, node: Node, inputs: Sequence[Value]) -> list[Value] | N
     condition, body = loops.graphs_of(node)
     if not _kinds(body) <= {*_IN_A_STEP.split()} or not _kinds(condition) <= _IN_A_COUNT:
         return None
-    carried = loops.carried_by(body)
+    carried = func_graphs.carried(body)
     counters, states, written = (
         [place for place in carried if inputs[place].dtype == dtype]
         for dtype in (tf.int32, tf.float32, tf.variant)
@@ -124,7 +124,7 @@ def _probed(
         input_handle=values[written], element_shape=-1, element_dtype=tf.float32
     )
     made = (x for op in body.get_operations() for x in op.outputs)
-    own = [tf.get_static_value(x) for x in made if is_own_constant(x)]
+    own = [tf.get_static_value(x) for x in made if func_graphs.is_own_constant(x)]
     for layer in _candidates([*filter(is_known, inputs), *own], *widths):
         outputs, state = layer.steps(x, start)
         if all(map(_are_close, state, [values[place] for place in states])):

@@ -78,7 +78,7 @@ def partial_transform(
             planes = _in_two_stages(planes, axis, place, roots, weights, scale, count)
         else:
             matrix = roots[np.outer(made, taken) % n] * weights * scale
-            matrix = _real_blocks(matrix, count, len(planes))
+            matrix = real_blocks(matrix, count, len(planes))
             result = along_axis(matrix, tf.concat(planes, place), place)
             planes = tf.split(result, 2, place) if count == 2 else [result]
     return planes
@@ -100,8 +100,8 @@ def _in_two_stages(
     (n1, n2), n, made, dtype = stages(axis), axis.n, len(axis.made), planes[0].dtype
     j1, k2 = np.arange(-(-len(axis.taken) // n2)), np.arange(-(-made // n1))
     k1 = np.arange(n1)[:, None, None]
-    first = _real_blocks(roots[k1 * j1 * n2 % n], 2, len(planes)).reshape(2 * n1, -1)
-    second = _real_blocks(roots[(k1 + n1 * k2[:, None]) * np.arange(n2) % n] * scale, count, 2)
+    first = real_blocks(roots[k1 * j1 * n2 % n], 2, len(planes)).reshape(2 * n1, -1)
+    second = real_blocks(roots[(k1 + n1 * k2[:, None]) * np.arange(n2) % n] * scale, count, 2)
 
     others = [each for each in range(planes[0].shape.rank) if each != place]
     rest = [sizes(planes[0])[each] for each in others]
@@ -118,7 +118,7 @@ def _in_two_stages(
     return [resize(plane, place, made) for plane in tf.unstack(x, count)]
 
 
-def _real_blocks(matrix: np.ndarray, made: int, taken: int) -> np.ndarray:
+def real_blocks(matrix: np.ndarray, made: int, taken: int) -> np.ndarray:
     """The real form of complex matrices, from `taken` planes to `made` planes."""
     blocks = [[matrix.real, -matrix.imag], [matrix.imag, matrix.real]]
     return np.block([row[:taken] for row in blocks[:made]])
