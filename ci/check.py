@@ -20,6 +20,7 @@ PYTEST = ["pytest", "-q", "-p", "no:cacheprovider"]
 # Strict: every cell is compared unless it is tagged nbval-ignore-output, and nothing is sanitized.
 NBVAL = [*PYTEST, "--nbval", "--nbval-current-env"]
 SIDE_BY_SIDE = 2
+STARTUP = ROOT / "ci" / "startup"
 
 # Each is one process, since importing TensorFlow costs seconds. The longest come first.
 SHARDS = {
@@ -114,7 +115,7 @@ def run(job: Job) -> bool:
     result = subprocess.run(
         [program(job.environment, job.command[0]), *job.command[1:]],
         cwd=ROOT,
-        env={**os.environ, **job.variables},
+        env={**os.environ, "PYTHONPATH": str(STARTUP), **job.variables},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

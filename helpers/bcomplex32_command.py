@@ -6,6 +6,7 @@ bury a one-line refusal. Later, each refusal that a check provokes would look li
 """
 
 import contextlib
+import gc
 import json
 import os
 import signal
@@ -14,6 +15,7 @@ from typing import NoReturn
 
 
 def main() -> int:
+    gc.set_threshold(100_000)  # or Python searches TensorFlow's objects all through its import
     terminal = os.dup(2)
     # Not a KeyboardInterrupt, which TensorFlow's import can swallow or report as a broken install.
     on_interrupt = signal.getsignal(signal.SIGINT)
@@ -36,6 +38,7 @@ def main() -> int:
         return cli.main()
     finally:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C gives a traceback while it exits
+        gc.freeze()  # or the exit spends seconds on a last search
 
 
 def _stop(terminal: int, reason: str) -> NoReturn:

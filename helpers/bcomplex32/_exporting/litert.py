@@ -136,7 +136,11 @@ FORMULAS = formulas.SHARED | {
 }
 
 _CONVERT = """
-import pathlib, sys, tensorflow as tf
+import gc, pathlib, sys
+gc.disable()  # Python would search TensorFlow's objects all through its import, and at the exit
+import tensorflow as tf
+gc.freeze()
+gc.enable()
 _, folder, quantize = sys.argv
 converter = tf.lite.TFLiteConverter.from_saved_model(folder)
 converter.canonicalizing_inf_as_min_max_float = False

@@ -21,7 +21,11 @@ from .. import cells
 from ..parameters import refuse_unknown
 
 _PACKAGE = Path(__file__).resolve().parents[2]
-_OPTIONS = ("--IPKernelApp.capture_fd_output=False", "--HistoryManager.hist_file=:memory:")
+_OPTIONS = (
+    "--IPKernelApp.capture_fd_output=False",
+    "--IPKernelApp.exec_lines=import gc; gc.set_threshold(100_000)",  # shortens TensorFlow's import
+    "--HistoryManager.hist_file=:memory:",
+)
 _START_SECONDS = 600  # a kernel answers only after its imports, which a network disk can drag out
 
 

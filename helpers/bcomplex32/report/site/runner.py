@@ -1,12 +1,13 @@
 """Runs notebooks, merges their records and writes the report."""
 
 import contextlib
+import functools
 import json
 import math
 import re
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -28,8 +29,10 @@ from . import kernel, pages
 from .pages import Record
 from .publish import publish, require_room
 
-_FIRST_TIMED = "08"
+_TIMED = ("08", "09")  # these notebooks run first, and alone
 _NAME = re.compile(r"\w[\w. -]*")  # of a folder or a page, and so never a path
+
+Done = tuple[nbformat.NotebookNode, Record]  # an executed notebook, and its entry in the record
 
 
 def write_report(
@@ -37,25 +40,22 @@ def write_report(
 ) -> Record:
     """Runs each notebook, whatever became of the one before. Returns `evidence.json`'s contents."""
     require_room(out, report_files(notebooks, environment))
-    folder = _folder(environment)
-    executed, entries = [], []
-    checks: list[Check] = []
-    with _started(notebooks, parameters) as ahead:
-        for number, path in enumerate(notebooks, start=1):
-            _progress(f"[{number}/{len(notebooks)}] {folder} {path.stem} ... ", end="")
+    folder, order = _folder(environment), sorted(notebooks, key=lambda path: not _is_timed(path))
+    done = {}
+    with contextlib.closing(_run_all(order, parameters)) as results:
+        for number, path in enumerate(order, start=1):
+            _progress(f"[{number}/{len(order)}] {folder} {path.stem} ... ", end="")
             try:
-                done = ahead[path].result() if path in ahead else _run_notebook(path, parameters)
+                _, entry = done[path] = next(results)
             except BaseException:
                 _progress("stopped")  # the reason gets a line of its own
                 raise
-            notebook, entry, emitted = done
             _progress(f"{entry['status']} ({entry['seconds']:.0f} s)")
             if entry["error"]:
                 _progress(f"      {entry['error'][:300]}")
-            executed.append(notebook)
-            entries.append(entry)
-            checks += emitted
 
+    executed, entries = map(list, zip(*map(done.__getitem__, notebooks), strict=True))
+    checks = [Check(**check) for notebook in executed for check in cells.checks_of(notebook)]
     run = merge(checks, environment=environment, parameters=dict(parameters))
     run |= stamped(verdict(entry["status"] for entry in entries), folder=folder, notebooks=entries)
     files = {}
@@ -105,14 +105,18 @@ def _files_of(folder: str, notebook: str) -> tuple[str, str]:
     return f"{folder}/{notebook}.html", f"{folder}/{notebook}.ipynb"
 
 
-@contextlib.contextmanager
-def _started(notebooks: Sequence[Path], parameters: Mapping[str, Any]) -> Iterator[dict[Path, Any]]:
-    """Runs the notebooks that time nothing two at a time, unless their data would fill memory."""
+def _is_timed(path: Path) -> bool:
+    return path.name.startswith(_TIMED)
+
+
+def _run_all(notebooks: list[Path], parameters: Mapping[str, Any]) -> Generator[Done, None, None]:
+    """Those that time nothing run two at a time, unless their data would fill memory."""
+    run = functools.partial(_run_notebook, parameters=parameters)
+    yield from map(run, filter(_is_timed, notebooks))
     is_small = math.prod(map(int, parameters.get("shape", "1").split(","))) <= 2**20
     pool = ThreadPoolExecutor(2 if is_small else 1)
     try:
-        untimed = [path for path in notebooks if path.name < _FIRST_TIMED]
-        yield {path: pool.submit(_run_notebook, path, parameters) for path in untimed}
+        yield from pool.map(run, [path for path in notebooks if not _is_timed(path)])
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         for process in [*kernel.Kernel.processes]:  # there are none unless the run was stopped
@@ -120,13 +124,11 @@ def _started(notebooks: Sequence[Path], parameters: Mapping[str, Any]) -> Iterat
         pool.shutdown()
 
 
-def _run_notebook(
-    path: Path, parameters: Mapping[str, Any]
-) -> tuple[nbformat.NotebookNode, Record, list[Check]]:
+def _run_notebook(path: Path, parameters: Mapping[str, Any]) -> Done:
     started = time.monotonic()
     notebook, error = kernel.execute(path, parameters)
-    checks = [Check(**check) for check in cells.checks_of(notebook)]
-    status = verdict(check.status for check in checks)
+    checks = cells.checks_of(notebook)
+    status = verdict(check["status"] for check in checks)
     if error and not error.startswith(cells.Inconclusive.__name__):
         status = "failed"
     entry = {
@@ -134,12 +136,12 @@ def _run_notebook(
         "title": cells.title_of(notebook),
         "status": status,
         "error": error,
-        "checks": [check.name for check in checks],
+        "checks": [check["name"] for check in checks],
         "seconds": round(time.monotonic() - started, 1),
     }
     if lead := cells.lead_of(notebook):
         entry["answer"] = lead.data["text/plain"].splitlines()
-    return notebook, entry, checks
+    return notebook, entry
 
 
 def _read_runs(report: Path) -> list[Record]:
