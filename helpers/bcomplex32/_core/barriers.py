@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from . import internals
@@ -68,7 +69,7 @@ def stored(x: tf.Tensor) -> tf.Tensor:
     if not Target.current().xla_on_cpu:
         return x
     places = tf.range(tf.minimum(tf.size(x), 2))
-    zeros = tf.fill(tf.shape(places), tf.constant(-0.0, x.dtype))
+    zeros = tf.fill(tf.shape(places), np.array(-0.0).astype(x.dtype.as_numpy_dtype))
     flat = tf.tensor_scatter_nd_add(tf.reshape(x, [-1]), places[:, None], zeros)
     return tf.reshape(flat, tf.shape(x))
 

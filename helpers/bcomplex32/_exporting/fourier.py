@@ -4,6 +4,7 @@ The runtimes make a pass over memory for each elementwise op, and are slow to re
 broadcast. So the twiddle factors are part of the second product's matrices.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,8 +15,7 @@ import tensorflow as tf
 from .._core import internals
 from .._core.operands import Planes
 from .._linear.linear import resize, sizes
-from .._linear.partial_dft import real_blocks
-from .._linear.short_dft import along_axis, unit_roots
+from .._linear.partial_dft import Axis, partial_transform, whole_lengths
 from .._porting.rules import transforms
 from .._porting.rules.known_ops import GROUPS, Rule
 from .._porting.rules.node import Node
@@ -45,12 +45,13 @@ def rules(dynamic: Dynamic | None) -> dict[str, Rule]:
                 "no such op. Give that axis a static length, use frames of one length as "
                 "tf.signal.stft does, or export to .onnx"
             )
-        if not all(tf.is_tensor(n) or _second_factor(n) for _, n in steps):
+        if not all(tf.is_tensor(n) or _second_stage(n) for _, n in steps):
             return transforms.transform(node, value, *settings)
         order = [(*step, "I" if "I" in kind else "") for step in outer]
         order.insert(0 if kind == "R" else len(order), (*last, kind))
         for axis, n, own in order:
-            planes = _along(planes, axis, n, own, dynamic)
+            along = functools.partial(_of_any_length, dynamic) if tf.is_tensor(n) else _as_products
+            planes = along(own, planes, axis, n)
         return planes[0] if kind == "IR" else Complex(*planes)
 
     return dict.fromkeys(GROUPS["fft"], rule)
@@ -67,7 +68,7 @@ def _steps(node: Node, x: tf.Tensor, settings: Sequence[tf.Tensor]) -> list[tupl
     return list(enumerate(lengths, x.shape.rank - count))
 
 
-def _second_factor(n: int) -> int:
+def _second_stage(n: int) -> int:
     """1 for a direct transform, and 0 if two products do not suffice."""
     if n <= _DIRECT:
         return int(n > 0)
@@ -75,55 +76,41 @@ def _second_factor(n: int) -> int:
     return factor if n // factor <= _FIRST else 0
 
 
-def _along(planes: Planes, axis: int, n: Any, kind: str, dynamic: Any) -> Planes:
-    """A `kind` is what stands before "FFT" in the name of the op."""
-    sign, count = 1 if "I" in kind else -1, 1 if kind == "IR" else 2
-    taken, made = (n // 2 + 1 if kind == half else n for half in ("IR", "R"))
-    scale = 1 if sign < 0 else 1 / (tf.cast(n, planes[0].dtype) if tf.is_tensor(n) else n)
-    is_direct = not tf.is_tensor(n) and _second_factor(n) == 1
-    if not tf.is_tensor(n):  # zeros that would be padded on need no column
-        taken = min(taken, planes[0].shape[axis] or taken)
-        planes = [resize(x, axis, taken) for x in planes]
-    if is_direct:
-        weights = _mirrors(np.arange(taken), n) if kind == "IR" else 1
-        matrix = _roots(n, sign, range(made), range(taken)) * scale * weights
-        result = along_axis(real_blocks(matrix, count, len(planes)), tf.concat(planes, axis), axis)
-        return tf.split(result, count, axis) if count > 1 else [result]
-    order = [*range(planes[0].shape.rank)]
+def _as_products(kind: str, planes: Planes, axis: int, n: int) -> Planes:
+    ((taken, made),) = whole_lengths(kind, [n])
+    taken = min(taken, planes[0].shape[axis] or taken)  # zeros that are padded on need no column
+    whole = Axis(n, np.arange(taken), np.arange(made), _second_stage(n))
+    planes = [resize(x, axis, taken) for x in planes]
+    return partial_transform(kind, planes, [whole], [axis], _in_rows)
+
+
+def _in_rows(planes: Planes, place: int, axis: Axis, matrices: Sequence[np.ndarray]) -> Planes:
+    """Two stages, with all other axes as the rows. That is the faster layout in ONNX Runtime."""
+    (first, second), (j1, n2, n1, k2), dtype = matrices, axis.digits, planes[0].dtype
+    planes = [_swapped(x, place) for x in planes]
+    outer, made, width = sizes(planes[0])[:-1], len(axis.made), second.shape[1] * n1
+    x = tf.concat([tf.reshape(resize(x, len(outer), j1 * n2), [-1, j1, n2]) for x in planes], 1)
+    x = tf.transpose(tf.reshape(tf.constant(first, dtype) @ x, [-1, n1, 2 * n2]), [1, 0, 2])
+    x = x @ tf.constant(second.swapaxes(1, 2), dtype)
+    x = tf.reshape(tf.transpose(tf.reshape(x, [n1, -1])), [-1, width])
+    planes = [x[:, start : start + made] for start in range(0, width, k2 * n1)]
+    return [_swapped(tf.reshape(x, [*outer, made]), place) for x in planes]
+
+
+def _of_any_length(dynamic: Any, kind: str, planes: Planes, axis: int, n: tf.Tensor) -> Planes:
+    planes, dtype = [_swapped(x, axis) for x in planes], planes[0].dtype
+    if kind == "IR":  # most frequencies also stand for their mirror images
+        planes = [x[..., : n // 2 + 1] for x in planes]
+        index = tf.range(sizes(planes[0])[-1])
+        images = tf.cast((index > 0) & (2 * index < n), dtype)
+        planes = [x * w for x, w in zip(planes, [1 + images, 2 * images], strict=False)]
+    planes = dynamic(planes, n, 1 if "I" in kind else -1)[: 1 if kind == "IR" else 2]
+    planes = [x / tf.cast(n, dtype) if "I" in kind else x for x in planes]
+    return [_swapped(x[..., : n // 2 + 1] if kind == "R" else x, axis) for x in planes]
+
+
+def _swapped(x: tf.Tensor, axis: int) -> tf.Tensor:
+    """Has the axis change places with the last one."""
+    order = [*range(x.shape.rank)]
     order[axis], order[-1] = order[-1], axis
-    planes = [x if axis == len(order) - 1 else tf.transpose(x, order) for x in planes]
-    if kind == "IR":
-        planes = [x[..., :taken] for x in planes]
-        weights = _mirrors(tf.range(sizes(planes[0])[-1]), n, planes[0].dtype)
-        planes = [x * w for x, w in zip(planes, [weights, 2 * weights - 2], strict=False)]
-    if tf.is_tensor(n):
-        planes = [x[..., :made] * scale for x in dynamic(planes, n, sign)[:count]]
-    else:
-        planes = _in_two(planes, n, sign, scale, made, count)
-    return [x if axis == len(order) - 1 else tf.transpose(x, order) for x in planes]
-
-
-def _in_two(planes: Planes, n: int, sign: int, scale: float, made: int, count: int) -> Planes:
-    """Cooley and Tukey's split, for sample `b j1 + j2` and frequency `k1 + a k2`."""
-    *outer, taken = sizes(planes[0])
-    b, dtype = _second_factor(n), planes[0].dtype
-    a, rows, columns = n // b, -(-taken // b), -(-made // (n // b))
-    x = tf.concat([tf.reshape(resize(x, len(outer), rows * b), [-1, rows, b]) for x in planes], 1)
-    first = _roots(a, sign, range(a), range(rows))[:, None] * scale
-    first = real_blocks(first, 2, len(planes)).reshape(2 * a, -1)
-    x = tf.transpose(tf.reshape(tf.constant(first, dtype) @ x, [-1, a, 2 * b]), [1, 0, 2])
-    second = _roots(n, sign, range(a * columns), range(b)).reshape(columns, a, b).swapaxes(0, 1)
-    x = x @ tf.constant(real_blocks(second, count, 2).swapaxes(1, 2), dtype)
-    x = tf.reshape(tf.transpose(tf.reshape(x, [a, -1])), [-1, count * columns * a])
-    starts = range(0, count * columns * a, columns * a)
-    return [tf.reshape(x[:, start : start + made], [*outer, made]) for start in starts]
-
-
-def _mirrors(index: Any, n: Any, dtype: tf.DType | None = None) -> Any:
-    """2 for each frequency of a real signal that also stands for its mirror image, and else 1."""
-    has_one = (index > 0) & (2 * index < n)
-    return 1 + (tf.cast(has_one, dtype) if dtype else has_one)
-
-
-def _roots(n: int, sign: int, made: range, taken: range) -> np.ndarray:
-    return unit_roots(n, sign)[np.outer(made, taken) % n]
+    return x if axis == len(order) - 1 else tf.transpose(x, order)

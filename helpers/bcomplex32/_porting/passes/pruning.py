@@ -19,8 +19,8 @@ from ..._linear.partial_dft import (
     LARGEST_MATRIX,
     Axis,
     cheapest_order,
+    in_stages,
     partial_transform,
-    stages,
     whole_lengths,
 )
 from ..tracing import func_graphs
@@ -58,8 +58,9 @@ def prune(program: Program, keep: frozenset[str], rounded: Collection[Step] = ()
         if is_cheaper:
             found.append(Pruned(step.op, axes))
             chosen[step] = axes
-        if step in rounded and (is_cheaper or not is_kept) and axes and all(map(stages, axes)):
-            chosen[step] = [_from_zero(x) if stages(x)[1:] else x for x in axes]
+        staged = [*filter(None, map(in_stages, axes))]
+        if step in rounded and (is_cheaper or not is_kept) and 0 < len(staged) == len(axes):
+            chosen[step] = staged
     if chosen:
         rewriter = _Rewriter(parts, rounded)
         steps = [new for step in program.steps for new in rewriter.steps(step, chosen.get(step))]
@@ -103,10 +104,6 @@ def _is_cheaper(op: tf.Operation, axes: list[Axis], is_kept: bool) -> bool:
     values = math.prod(lengths) * (1 if "R" in kind else 2)
     fft = values * math.log2(math.prod(lengths)) * (_KEPT_COST if is_kept else _PORTED_COST)
     return cheapest_order(kind, axes)[0] < fft
-
-
-def _from_zero(axis: Axis) -> Axis:
-    return Axis(axis.n, np.arange(axis.taken[-1] + 1), np.arange(axis.made[-1] + 1))
 
 
 class _Rewriter:

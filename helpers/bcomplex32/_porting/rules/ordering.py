@@ -9,6 +9,7 @@ import math
 import tensorflow as tf
 
 from ..._core import internals
+from ..._core.barriers import stored
 from ..._core.derivative_rules import Tensors, with_rule
 from ..._core.target import Target
 
@@ -76,11 +77,7 @@ def _has_barrier() -> bool:
 
 
 def _written(copy: tf.Tensor) -> tf.Tensor:
-    """Adds 0 to two elements, since XLA fuses no such scatter."""
-    places = tf.range(tf.minimum(tf.size(copy), 2))
-    zeros = tf.zeros_like(places, tf.int16)
-    bits = tf.tensor_scatter_nd_add(_bits(tf.reshape(copy, [-1])), places[:, None], zeros)
-    return tf.reshape(tf.bitcast(bits, tf.bfloat16), tf.shape(copy))
+    return tf.bitcast(stored(_bits(copy)), tf.bfloat16)
 
 
 def _bits(x: tf.Tensor) -> tf.Tensor:
