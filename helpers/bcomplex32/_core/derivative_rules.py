@@ -64,19 +64,9 @@ def with_cheaper_rule(results: Tensors, rule: Derivative, inputs: Tensors) -> li
 
     It does so in a SavedModel and under `tf.vectorized_map`, so the marker needs no guard.
     """
-    count = len(results)
-
-    def gradient(op: tf.Operation | None, *incoming: tf.Tensor) -> list[tf.Tensor | None]:
-        if op is None:
-            return [*incoming[:count], *[None] * (len(incoming) - count)]
-        return [*[None] * count, *rule(op.inputs[count:], _dense(incoming[:count]))]
-
     with internals.stop_recording():
-        if tf.executing_eagerly():
-            marked = [*map(tf.identity, results)]
-        else:
-            marked = _identity_with(gradient, [*results, *inputs])[:count]
-            internals.vectorise_with(marked[0].op, count, lambda tensors, _: tensors)
+        is_eager = tf.executing_eagerly()
+        marked = [*map(tf.identity, results)] if is_eager else _marker(results, inputs, rule, None)
     return _recorded(marked, rule, inputs)
 
 
@@ -101,26 +91,27 @@ def rule_of(function: Callable[[Tensors], Tensors]) -> Derivative:
 
 
 def _marker(
-    results: Tensors, inputs: Tensors, rule: Derivative, saved_rule: Derivative
+    results: Tensors, inputs: Tensors, rule: Derivative, saved_rule: Derivative | None
 ) -> list[tf.Tensor]:
-    """The results, passed through a marker. It sends their gradients to the inputs alone."""
+    """The results, passed through a marker. It sends their gradients to the inputs alone.
+
+    Without a `saved_rule`, it is an identity to a SavedModel and to `tf.vectorized_map`.
+    """
     count = len(results)
 
     def gradient(op: tf.Operation | None, *incoming: tf.Tensor) -> list[tf.Tensor | None]:
-        if op is None:  # the model is being saved
+        if op is not None:
+            return [*[None] * count, *rule(op.inputs[count:], _dense(incoming[:count]))]
+        if saved_rule:  # the model is being saved
             return [*[None] * count, *saved_rule(inputs, incoming[:count])]
-        return [*[None] * count, *rule(op.inputs[count:], _dense(incoming[:count]))]
+        return [*incoming[:count], *[None] * len(inputs)]
 
-    marked = _identity_with(gradient, [*results, *inputs])
-    internals.vectorise_with(marked[0].op, count, functools.partial(_batched_marker, rule, count))
-    return marked[:count]
-
-
-def _identity_with(gradient: Callable[..., Any], tensors: Tensors) -> list[tf.Tensor]:
     with tf.compat.v1.get_default_graph().gradient_override_map({"IdentityN": _register(gradient)}):
-        marked = tf.identity_n(tensors, f"{internals.MARK}_rule")
+        marked = tf.identity_n([*results, *inputs], f"{internals.MARK}_rule")
     marked[0].op.bcomplex32_gradient = gradient  # its only owner, so it is freed with the graph
-    return marked
+    batched = saved_rule and functools.partial(_batched_marker, rule, count)
+    internals.vectorise_with(marked[0].op, count, batched)
+    return marked[:count]
 
 
 def _guarded(results: Tensors, inputs: Tensors) -> Tensors:
@@ -129,7 +120,7 @@ def _guarded(results: Tensors, inputs: Tensors) -> Tensors:
     joined = tf.identity_n([*results, *inputs])[: len(results)]
     guards = [tf.raw_ops.PreventGradient(input=result, message=_LOST) for result in joined]
     for guard in guards:
-        internals.vectorise_with(guard.op, 1, lambda tensors, _: tensors)
+        internals.vectorise_with(guard.op, 1)
     return guards
 
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -113,16 +113,16 @@ def unregister_gradient(name: str) -> None:
     del ops.gradient_registry._registry[name]
 
 
-def vectorise_with(op: tf.Operation, count: int, convert: Callable[..., Sequence[Any]]) -> None:
+def vectorise_with(op: tf.Operation, count: int, convert: Callable[..., Any] | None = None) -> None:
     """Has `tf.vectorized_map` replace an identity op by `convert(inputs, which are batched)`.
 
-    The first `count` inputs are always batched.
+    The first `count` inputs are always batched. Without `convert`, the inputs take the op's place.
     """
 
     def converter(given: Any) -> list[Any]:
         given.stack_inputs(range(count))
-        batched = [x.is_stacked for x in given.inputs]
-        return list(map(pfor.wrap, convert([x.t for x in given.inputs], batched), batched))
+        tensors, batched = [x.t for x in given.inputs], [x.is_stacked for x in given.inputs]
+        return list(map(pfor.wrap, convert(tensors, batched) if convert else tensors, batched))
 
     op.pfor_converter = converter
 
