@@ -3,7 +3,6 @@
 The converters take a loop's list only in a few patterns, and LiteRT's only with a static batch.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ import tensorflow as tf
 
 from .._core import internals
 from .._linear.linear import sizes
+from .._porting.rules import control_flow
 from .._porting.rules.known_ops import Rule
 from .._porting.rules.node import Node
 from .._porting.rules.planes import Value, written_out
@@ -29,10 +29,6 @@ class Cell:
     dtype: tf.DType = tf.resource
 
 
-def graphs_of(node: Node) -> list[Any]:
-    return [func_graphs.function_graph(node.op, node[key]) for key in ("cond", "body")]
-
-
 def as_list(x: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.TensorListFromTensor(tensor=x, element_shape=-1)
 
@@ -48,7 +44,7 @@ def rolled(node: Node, *inputs: Value) -> list[Value]:
 
     The condition already holds the limit on iterations, whose dtype tf2onnx would get wrong.
     """
-    condition, body = graphs_of(node)
+    condition, body = func_graphs.function_graphs(node.op)
     cells = [place for place, x in enumerate(inputs) if isinstance(x, Cell)]
     is_counted = condition.inputs[0].consumers() or node.op.outputs[0].consumers()
     carried = sorted({*func_graphs.carried(body), *cells} - (set() if is_counted else {0}))
@@ -89,17 +85,10 @@ def _branch(node: Node, choice: tf.Tensor, *inputs: Value) -> list[Value]:
 
     def run(graph: Any) -> list[Value]:
         fill(before)
-        results = node.walk(graph, inputs)[: len(node.op.outputs)]
-        return [*(cell.value for cell in cells), *map(written_out, results), tf.constant(0)]
+        results = control_flow.results_of(node, graph, inputs)
+        return [*(cell.value for cell in cells), *results, tf.constant(0)]
 
-    if node.op.type.endswith("Case"):
-        graphs = [func_graphs.function_graph(node.op, x) for x in node["branches"]]
-        chosen = tf.switch_case(choice, [functools.partial(run, graph) for graph in graphs])
-    else:
-        graphs = [
-            func_graphs.function_graph(node.op, node[f"{x}_branch"]) for x in ("then", "else")
-        ]
-        chosen = tf.cond(choice, *(functools.partial(run, graph) for graph in graphs))
+    chosen = control_flow.choose(node, choice, run)
     fill(chosen)
     return chosen[len(cells) : -1]
 
@@ -115,7 +104,7 @@ def unrolled(node: Node, *inputs: Value, appends: bool) -> list[Value]:
 
     With `appends`, the converter is left each list that is filled from its start.
     """
-    condition, body = graphs_of(node)
+    condition, body = func_graphs.function_graphs(node.op)
     state = list(inputs)
     for _ in range(MAX_STEPS + 1):
         goes_on = internals.static_value(node.walk(condition, state)[0])

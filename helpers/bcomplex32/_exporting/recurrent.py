@@ -59,7 +59,7 @@ Form = Callable[[Layer, tf.Tensor, Tensors], tuple[tf.Tensor, Tensors]]
 
 def replaced(form: Form, node: Node, inputs: Sequence[Value]) -> list[Value] | None:
     """The loop's results by the target's `form` of `Layer.steps`, or None for any other loop."""
-    condition, body = loops.graphs_of(node)
+    condition, body = func_graphs.function_graphs(node.op)
     if not _kinds(body) <= {*_IN_A_STEP.split()} or not _kinds(condition) <= _IN_A_COUNT:
         return None
     carried = func_graphs.carried(body)

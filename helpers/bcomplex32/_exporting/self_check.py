@@ -179,9 +179,8 @@ class SelfCheck:
         )
 
 
-def _may_not_end(*graphs: Any) -> bool:
+def _may_not_end(condition: Any, _: Any) -> bool:
     """Whether a loop waits for more than a counter, as one that must converge does."""
-    condition = min(graphs, key=lambda graph: len(graph.outputs))
     return any(x.consumers() and not x.dtype.is_integer for x in condition.inputs)
 
 

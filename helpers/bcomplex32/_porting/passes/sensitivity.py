@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from ..tracing.func_graphs import carried, function_graph, is_inexact
+from ..tracing.func_graphs import carried, is_inexact
 from ..tracing.program import Key, Program, Step
 from .dataflow import FREE, has_gradient, is_heavy, op_types
 
@@ -72,8 +72,7 @@ def _state_of(loop: Step) -> set[Key]:
 
     Their errors would add up over the turns, as in an oscillator that never moves.
     """
-    graph = function_graph(loop.op, loop.op.get_attr("body"))
-    body = loop.bodies[graph]
+    _, (graph, body) = loop.bodies.items()
     places = [place for place in carried(graph) if is_inexact(graph.inputs[place])]
     varying = {body.inputs[place] for place in places}
     for step in body.all_steps():

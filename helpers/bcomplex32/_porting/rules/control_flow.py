@@ -1,6 +1,7 @@
 """Calls, branches and loops. Each is made anew around its rebuilt functions."""
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -13,39 +14,32 @@ from .planes import Complex, Value, written_out
 
 def call(node: Node, *inputs: Value) -> list[Value]:
     """A function that the user asked to have compiled. Other calls were inlined when read."""
-    graph = func_graphs.function_graph(node.op, node["f"])
-
-    def rebuilt(*given: Value) -> list[Value]:
-        return [*map(written_out, node.walk(graph, given)[: len(node.op.outputs)])]
-
+    (graph,) = func_graphs.function_graphs(node.op)
+    rebuilt = functools.partial(results_of, node, graph)
     if not tf.executing_eagerly():
-        return tf.function(lambda: rebuilt(*inputs), autograph=False, jit_compile=True)()
+        return tf.function(lambda: rebuilt(inputs), autograph=False, jit_compile=True)()
     # The user's graph holds the compiled port, so that the next eager call compiles nothing.
     given = [*map(written_out, inputs)]
     key = node.settings, node.target, *((x.shape, x.dtype) for x in tf.nest.flatten(given))
     ports = graph.bcomplex32_ports = getattr(graph, "bcomplex32_ports", {})
     if key not in ports:
-        compiled = tf.function(rebuilt, autograph=False, jit_compile=True)
+        compiled = tf.function(lambda *x: rebuilt(x), autograph=False, jit_compile=True)
         ports[key] = compiled.get_concrete_function(*given)
     return ports[key](*given)
 
 
 def branch(node: Node, choice: tf.Tensor, *inputs: Value) -> list[Value]:
     """`tf.cond` and `tf.switch_case`."""
-    is_case = node.op.type.endswith("Case")
-    functions = node["branches"] if is_case else [node["then_branch"], node["else_branch"]]
     two_planes: set[int] = set()
 
-    def run(function: Any) -> dict[str, Any]:
-        values = node.walk(func_graphs.function_graph(node.op, function), inputs)
-        results = [written_out(value) for value in values[: len(node.op.outputs)]]
+    def run(graph: Any) -> dict[str, Any]:
+        results = results_of(node, graph, inputs)
         two_planes.update(i for i, value in enumerate(results) if isinstance(value, Complex))
         # An empty optional has no dtype, so one branch may not know that a variant is complex.
         both = [Complex(x, x) if tf.is_tensor(x) and x.dtype == tf.variant else x for x in results]
         return {"results": both, "done": tf.constant(True)}
 
-    branches = [functools.partial(run, function) for function in functions]
-    chosen = tf.switch_case(choice, branches) if is_case else tf.cond(choice, *branches)
+    chosen = choose(node, choice, run)
     node.effects.append(chosen["done"])
     return [
         value.x if isinstance(value, Complex) and place not in two_planes else value
@@ -53,9 +47,21 @@ def branch(node: Node, choice: tf.Tensor, *inputs: Value) -> list[Value]:
     ]
 
 
+def choose(node: Node, choice: tf.Tensor, run: Callable[[Any], Any]) -> Any:
+    """What `run` gives for the graph of the chosen branch."""
+    branches = [functools.partial(run, graph) for graph in func_graphs.function_graphs(node.op)]
+    is_case = node.op.type.endswith("Case")
+    return tf.switch_case(choice, branches) if is_case else tf.cond(choice, *branches)
+
+
+def results_of(node: Node, graph: Any, inputs: Sequence[Value]) -> list[Value]:
+    """A tape may have given the graph more outputs than its op has."""
+    return [*map(written_out, node.walk(graph, inputs)[: len(node.op.outputs)])]
+
+
 def loop(node: Node, *inputs: Value) -> list[Value]:
     """`tf.while_loop`, and with it `tf.scan` and `tf.map_fn`. Only what changes is carried."""
-    condition, body = (func_graphs.function_graph(node.op, node[key]) for key in ("cond", "body"))
+    condition, body = func_graphs.function_graphs(node.op)
     carried = func_graphs.carried(body)
 
     def with_state(state: Any) -> list[Value]:

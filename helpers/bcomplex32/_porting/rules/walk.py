@@ -20,7 +20,7 @@ from ..._linear.real_products import exact_product, narrow_product
 from ..passes.dataflow import EMULATED, NATIVE, equation_of, rounds_to
 from ..tracing import func_graphs
 from ..tracing.custom_gradient import CustomGradient, traced_gradient
-from ..tracing.program import Key, Program, Step, read, squares_a_size
+from ..tracing.program import CALLS, Key, Program, Step, read, squares_a_size
 from .elementary import abs2
 from .known_ops import GROUPS, RULE_OF, RULES, Rule
 from .node import Node
@@ -62,10 +62,9 @@ class Walk:
     def build(self, step: Step) -> None:
         """Adds the step's outputs to `values`."""
         op = step.op
-        names = tuple(inner.op.name for body in step.bodies.values() for inner in body.all_steps())
-        node = Node(
-            op, self.target, functools.partial(self.body, step), (self.settings, names), self.turns
-        )
+        bodies = step.bodies.values() if op.type in CALLS else ()  # a pass may have changed them
+        settings = self.settings, *(inner.op.name for body in bodies for inner in body.all_steps())
+        node = Node(op, self.target, functools.partial(self.body, step), settings, self.turns)
         before = [effect for other in step.after for effect in self.effects.get(other, [])]
         with tf.control_dependencies(before), func_graphs.in_place_of(op):
             build, inputs = functools.partial(self.build_op, node), self.inputs_of(step)

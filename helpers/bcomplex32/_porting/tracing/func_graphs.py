@@ -116,6 +116,7 @@ def function_graph(op: tf.Operation, function: Any) -> Any:
 
 
 def function_graphs(op: tf.Operation) -> list[Any]:
+    """A loop's condition and body, the branches in their order, or the function of a call."""
     named = [op.get_attr(a.name) for a in op.op_def.attr if a.type in ("func", "list(func)")]
     return [function_graph(op, function) for function in tf.nest.flatten(named) if function.name]
 
