@@ -14,7 +14,7 @@ from .._porting.rules.node import Node
 from .._porting.rules.planes import Value
 from .._porting.tracing.func_graphs import origin_of
 from . import loops
-from .frozen import Graph, readers
+from .frozen import Graph
 
 LARGE = 1024  # elements. LiteRT's converter quantises nothing smaller
 _WEIGHTED = ("MatMul", "Conv", "GatherV2", "PyFunc")  # parts of op types. The last is `onnx.native`
@@ -33,7 +33,7 @@ def constants_of(graph: Graph) -> dict[int, Constant]:
     known = {key: np.asarray(x) for key, x in graph.closure.items()}
     made = [step for step in graph.steps if step.op.type == "Const"]
     known |= {step.outputs[0]: np.asarray(tf.get_static_value(step.op.outputs[0])) for step in made}
-    read, found = readers(graph.program), {}
+    read, found = graph.program.readers(), {}
     for key, values in known.items():
         products = [op for op in read[key] if any(part in op.type for part in _WEIGHTED)]
         role = "weight" if products and values.size >= LARGE else "constant"

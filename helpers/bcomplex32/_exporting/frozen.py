@@ -4,7 +4,6 @@ A value that is known is an eager tensor, so a weight is never copied into a gra
 """
 
 import contextlib
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from .._porting.rules.node import Node, source_of
 from .._porting.rules.planes import Complex, Value
 from .._porting.rules.walk import Walk, on_planes
 from .._porting.tracing import func_graphs
-from .._porting.tracing.program import Key, Program, read
+from .._porting.tracing.program import read
 
 _UNKNOWN = -(2**31)  # stands for a dynamic length in the `outline` of a shape
 _MOVES = {"ConcatV2", "GatherV2", "Identity", "Pack", "Split", "SplitV", "StridedSlice", "Unpack"}
@@ -50,19 +49,6 @@ def frozen(function: Any, rules: Mapping[str, Rule]) -> Any:
     return tf.function(
         lambda *x: graph.run(rule, [*x, *graph.closure.values()]), graph.specs, autograph=False
     )
-
-
-def readers(program: Program) -> dict[Key, list[tf.Operation]]:
-    """The ops that read each value, also from inside branches and loops."""
-    found: dict[Key, list[tf.Operation]] = defaultdict(list)
-    for step in program.steps:
-        for body in step.bodies.values():
-            found |= readers(body)
-            for key, own in zip(step.inputs[::-1], body.inputs[::-1], strict=False):
-                found[key] += found[own]
-        for key in step.inputs:
-            found[key].append(step.op)
-    return found
 
 
 def place_of(op: tf.Operation) -> str:

@@ -13,7 +13,7 @@ from .._porting.rules.planes import Complex, Value, split, written_out
 from .._porting.rules.walk import keeping
 from .._porting.tracing import func_graphs
 from . import Arrays, ExportError, Run, loops
-from .frozen import Graph, folded, place_of, readers
+from .frozen import Graph, folded, place_of
 from .loops import Cell
 from .signature import as_complex, interleave, scaled
 
@@ -63,7 +63,7 @@ class State:
         self.graph = graph = Graph(ported)
         variables = {id(x.handle): x for x in graph.function.variables}
         self.closure = [variables.get(id(tensor), tensor) for tensor in graph.closure.values()]
-        read = readers(graph.program)
+        read = graph.program.readers()
         assigned = [
             x
             for x, key in zip(self.closure, graph.closure, strict=True)

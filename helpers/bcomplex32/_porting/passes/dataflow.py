@@ -144,17 +144,6 @@ def reached_by(step: Step, reached: dict[Key, int]) -> int:
     return joint
 
 
-def only_reads(loop: Step) -> dict[int, tf.DType]:
-    """The places and dtypes of the real variables that a loop reads, and does nothing else with."""
-    found = {}
-    for place, tensor in enumerate(loop.op.inputs if loop.is_loop else ()):
-        if tensor.dtype == tf.resource:
-            users = [op for graph in loop.bodies for op in graph.inputs[place].consumers()]
-            if users and all(op.type == "ReadVariableOp" for op in users):
-                found[place] = users[0].outputs[0].dtype
-    return {place: dtype for place, dtype in found.items() if dtype.is_floating}
-
-
 def draws(steps: list[Step]) -> set[Step]:
     """The random steps, and those that only shape their numbers, as into a mask."""
     constant = {key for step in steps if step.op.type == "Const" for key in step.outputs}

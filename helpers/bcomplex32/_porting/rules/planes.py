@@ -1,6 +1,5 @@
 """A complex value inside a ported function, and the ways to and from a Pair or a tensor."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -11,7 +10,7 @@ from ..._core.precision import widen_argument
 from ..._core.uses import captured_in_float32
 from ...pair import Pair
 from ..tracing import func_graphs
-from ..tracing.program import Program, Step
+from ..tracing.program import Program
 
 # What stands for a traced tensor: a real tensor or a Complex, which may hold two tensor lists.
 Value = Any
@@ -48,22 +47,21 @@ def _split_outside(tensor: tf.Tensor) -> Complex:
     return planes
 
 
-def read_at_once(closure: list[tf.Tensor], variables: Sequence[Any], program: Program) -> list[Any]:
-    """Puts the values of bfloat16 variables in place of their handles, if they are only read.
+def read_ahead(program: Program, inputs: list[Any], variables: Any, recomputes: bool) -> list[Any]:
+    """Puts the value of a variable that is only read in place of its handle, in two cases.
 
-    TensorFlow would add up the gradients of a handle's many reads in bfloat16.
+    TensorFlow would add up the gradients of a bfloat16 variable's many reads in bfloat16. And a
+    loop that `recomputes` would hold a copy of its weights for each turn.
     """
-    narrow = {id(x.handle): x for x in variables if x.dtype == tf.bfloat16}
-    if not narrow or any(map(_needs_a_handle, program.all_steps())):
-        return closure
-    return [captured_in_float32(narrow[id(x)]) if id(x) in narrow else x for x in closure]
-
-
-def _needs_a_handle(step: Step) -> bool:
-    op = step.op
-    dtypes = {tensor.dtype for tensor in (*op.inputs, *op.outputs)}
-    is_narrow = tf.bfloat16 in dtypes or op.type in ("VariableShape", "VarIsInitializedOp")
-    return tf.resource in dtypes and is_narrow and op.type != "ReadVariableOp" and not step.bodies
+    chosen = {id(x.handle): x for x in variables if recomputes or x.dtype == tf.bfloat16}
+    inputs, readers = [*inputs], program.readers() if chosen else {}
+    for place, key in enumerate(program.inputs):
+        if (x := chosen.get(id(inputs[place]))) is not None and x.dtype.is_floating:
+            others = [op for op in readers[key] if op.type != "ReadVariableOp"]
+            is_wanted = x.dtype == tf.bfloat16 or any("While" in op.type for op in others)
+            if is_wanted and all(map(func_graphs.function_graphs, others)):
+                inputs[place] = tf.convert_to_tensor(captured_in_float32(x))
+    return inputs
 
 
 def split(tensor: tf.Tensor) -> Value:

@@ -12,7 +12,7 @@ from ..._core.algebra import is_zero
 from ..._core.derivative_rules import Tensors, with_cheaper_rule
 from ..._core.precision import narrow, widen
 from ...pair import Pair
-from ..passes.dataflow import only_reads, size_of
+from ..passes.dataflow import size_of
 from ..passes.segments import Extent, Recompute, Replay, Segment, plan_for
 from ..tracing.program import CALLS, Key, Program, Step
 from .known_ops import GROUPS
@@ -46,14 +46,6 @@ class RecomputingWalk(Walk):
                 self._store(key)
             self.forget(key for step in segment.steps for key in program.last_uses[step])
         return self.of(program.outputs)
-
-    def inputs_of(self, step: Step) -> list[Value]:
-        """A loop reads its weights once, or each turn would hold a copy for the backward pass."""
-        inputs = super().inputs_of(step)
-        for place, dtype in only_reads(step).items():
-            if inputs[place].dtype == tf.resource:
-                inputs[place] = tf.raw_ops.ReadVariableOp(resource=inputs[place], dtype=dtype)
-        return inputs
 
     def body_walk(self, step: Step) -> Walk:
         """A compiled function and each turn of a loop get checkpoints. A branch does not."""

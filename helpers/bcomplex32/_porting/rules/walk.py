@@ -67,7 +67,7 @@ class Walk:
         node = Node(op, self.target, functools.partial(self.body, step), settings, self.turns)
         before = [effect for other in step.after for effect in self.effects.get(other, [])]
         with tf.control_dependencies(before), func_graphs.in_place_of(op):
-            build, inputs = functools.partial(self.build_op, node), self.inputs_of(step)
+            build, inputs = functools.partial(self.build_op, node), self.of(step.inputs)
             outputs = in_a_graph(build, inputs) if _is_faster_in_a_graph(step) else build(*inputs)
             outputs = outputs if isinstance(outputs, list) else [outputs]
             self.values |= zip(step.outputs, outputs, strict=True)
@@ -78,9 +78,6 @@ class Walk:
                         plane.set_shape(None if old.dtype == tf.resource else old.shape)
             if step.gradient:
                 self._attach(step.gradient, step, node)
-
-    def inputs_of(self, step: Step) -> list[Value]:
-        return self.of(step.inputs)
 
     def body(self, step: Step, graph: Any, inputs: Sequence[Value]) -> list[Value]:
         """The outputs of a branch, of a loop's body or of a compiled function."""

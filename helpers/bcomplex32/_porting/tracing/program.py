@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import itertools
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -56,6 +56,19 @@ class Program:
             yield step
             for body in step.bodies.values():
                 yield from body.all_steps()
+
+    def readers(self) -> dict[Key, list[tf.Operation]]:
+        """The ops that read each value, also from inside branches and loops."""
+        found: dict[Key, list[tf.Operation]] = defaultdict(list)
+        for step in reversed(self.steps):
+            for body in step.bodies.values():
+                found |= body.readers()
+                for key, own in zip(step.inputs[::-1], body.inputs[::-1], strict=False):
+                    found[key] += found[own]
+            for place, key in enumerate(step.inputs):
+                is_passed_on = step.is_loop and step.op.inputs[place].dtype == tf.resource
+                found[key] += [step.op, *(found[step.outputs[place]] if is_passed_on else [])]
+        return found
 
     @functools.cached_property
     def last_uses(self) -> dict[Step, list[Key]]:

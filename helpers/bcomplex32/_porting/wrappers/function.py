@@ -17,7 +17,7 @@ from ..passes.pruning import prune
 from ..passes.segments import Extent, Recompute
 from ..passes.sensitivity import left_in_float32
 from ..rules.node import PortError, source_of
-from ..rules.planes import Complex, read_at_once, written_out
+from ..rules.planes import Complex, read_ahead, written_out
 from ..rules.recompute import RecomputingWalk
 from ..rules.walk import Walk, in_a_graph, is_kept, keeping
 from ..tracing import func_graphs
@@ -117,14 +117,14 @@ def _rebuilt(trace: Trace, options: Options, notes: Notes) -> list[Any]:
     notes.note_pruning(prune(program, options.keep, rounded))
     if rounded:
         round_heavy_ops(program, rounded, functools.partial(is_kept, options.keep), target)
-    closure = read_at_once(closure, trace.graph.variables, program)
     # Forward mode holds nothing for later, and cannot follow an eager recomputation.
     is_idle = not internals.is_recording() or func_graphs.is_in_forward_mode()
-    if (options.recompute or rounded) and not (tf.executing_eagerly() and is_idle):
+    recomputes = bool(options.recompute or rounded) and not (tf.executing_eagerly() and is_idle)
+    if recomputes:
         walk: Walk = RecomputingWalk(options.keep, options.recompute, options.extent)
     else:
         walk = Walk(keeping(options.keep))
-    inputs = [*trace.arguments, *closure]
+    inputs = read_ahead(program, [*trace.arguments, *closure], trace.graph.variables, recomputes)
     dtypes = (x.dtype for step in program.all_steps() for x in step.op.outputs)
     if tf.executing_eagerly() and func_graphs.is_in_forward_mode() and tf.variant in dtypes:
         _refuse_seeded_draws(program)
