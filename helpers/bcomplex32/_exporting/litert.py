@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from .._core import internals
 from .._linear.linear import sizes
+from .._porting.passes.moves import WHOLE
 from .._porting.rules.elementary import sign_of
 from .._porting.rules.known_ops import Rule
 from .._porting.rules.node import Node
@@ -67,12 +68,7 @@ def _slice(node: Node, x: tf.Tensor, *bounds: tf.Tensor) -> Any:
     for item in stand_ins.index_of(node, x, *bounds):
         if item is None:
             x = tf.expand_dims(x, axis)
-        elif (
-            not isinstance(item, slice)
-            or item.start is not None
-            or item.stop is not None
-            or item.step not in (None, 1)
-        ):
+        elif not (isinstance(item, slice) and item == WHOLE):
             x = tf.gather(x, tf.range(sizes(x)[axis])[item], axis=axis)
         axis += item is None or isinstance(item, slice)
     return x

@@ -13,6 +13,7 @@ from .._core import internals
 from .._linear.linear import sizes
 from .._linear.real_products import as_matmul
 from .._linear.subscripts import Labels, labels_in
+from .._porting.passes import moves
 from .._porting.rules.known_ops import Rule
 from .._porting.rules.node import Node
 from . import loops, small_matrices
@@ -22,7 +23,7 @@ from .frozen import is_known
 def _einsum(node: Node, *operands: tf.Tensor) -> Any:
     """As a matrix product. LiteRT's converter fails on one that sums nothing."""
     labels = labels_in(node["equation"].decode(), *(x.shape for x in operands))
-    if len(operands) == 1 or not labels or any(len(set(own)) < len(own) for own in labels):
+    if len(operands) == 1 or not labels:
         return node.copy(*operands)
     *given, result = labels
     (a, left), (b, right) = (
@@ -55,18 +56,8 @@ def _reshape(node: Node, x: tf.Tensor, shape: tf.Tensor) -> Any:
 
 
 def index_of(node: Node, x: tf.Tensor, *bounds: tf.Tensor) -> list[Any]:
-    """What stood between a StridedSlice's brackets, with its `...` written out."""
-    count, index = bounds[0].shape[0], list[Any]()
-    skipped = x.shape.rank - (count - 1 - node["new_axis_mask"].bit_count())
-    items = [x.numpy().tolist() if is_known(x) else tf.unstack(x) for x in bounds]
-    for place, (begin, end, stride) in enumerate(zip(*items, strict=True)):
-        masks = ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
-        is_rest, is_new, is_one, *are_open = (node[f"{m}_mask"] >> place & 1 for m in masks)
-        span = slice(None if are_open[0] else begin, None if are_open[1] else end, stride)
-        index += (
-            [slice(None)] * skipped if is_rest else [None if is_new else begin if is_one else span]
-        )
-    return index
+    items = [each.numpy().tolist() if is_known(each) else tf.unstack(each) for each in bounds]
+    return moves.index_of(node.op, x.shape.rank, *items)
 
 
 def _broadcast_shapes(node: Node, a: tf.Tensor, b: tf.Tensor) -> Any:
@@ -113,12 +104,9 @@ def _roll(node: Node, x: tf.Tensor, shifts: tf.Tensor, axes: tf.Tensor) -> Any:
     return x
 
 
+_IDENTITIES = "EnsureShape Identity PlaceholderWithDefault PreventGradient Snapshot StopGradient"
 SHARED: dict[str, Rule] = {
-    **dict.fromkeys(
-        ["Identity", "StopGradient", "EnsureShape", "PreventGradient", "Snapshot"],
-        lambda _, x: x,
-    ),
-    "PlaceholderWithDefault": lambda _, x: x,
+    **dict.fromkeys(_IDENTITIES.split(), lambda _, x: x),
     "IdentityN": lambda _, *inputs: list(inputs),
     "Reshape": _reshape,
     "SelectV2": select,

@@ -66,12 +66,8 @@ def is_matmul(labels: Sequence[Labels], a: tf.Tensor, b: tf.Tensor) -> bool:
     """Whether `as_matmul` can do it, with terms to add up and no axis known to broadcast."""
     left, right, result = map(set, labels)
     lengths = _lengths(labels, a, b)
-    return (
-        all(len(set(own)) == len(own) for own in labels)
-        and left ^ right <= result <= left | right
-        and bool(left & right - result)
-        and all(len(lengths[label] - {None}) < 2 for label in left & right)
-    )
+    is_product = left ^ right <= result <= left | right and bool(left & right - result)
+    return is_product and all(len(lengths[label] - {None}) < 2 for label in left & right)
 
 
 def _is_large(labels: Sequence[Labels], a: tf.Tensor, b: tf.Tensor) -> bool:

@@ -35,13 +35,14 @@ def axes(term: str) -> list[tuple[str, int]]:
 
 
 def labels_in(equation: str, *shapes: tf.TensorShape) -> list[Labels] | None:
-    """The labels of each operand and of the result, or None if the ranks are unknown or wrong."""
+    """Those of each operand and the result. None for a diagonal, or an unknown or wrong rank."""
     *terms, output = equation.replace("->", ",").split(",")
     if any(shape.rank is None for shape in shapes):
         return None
     spare = [shape.rank - len(axes(term)) for term, shape in zip(terms, shapes, strict=True)]
     labels = [*map(_spelt_out, [*terms, output], [*spare, max(spare)])]
-    return labels if [*map(len, labels[:-1])] == [shape.rank for shape in shapes] else None
+    fits = [*map(len, labels[:-1])] == [shape.rank for shape in shapes]
+    return labels if fits and all(len(set(own)) == len(own) for own in labels) else None
 
 
 def _spelt_out(term: str, count: int) -> Labels:

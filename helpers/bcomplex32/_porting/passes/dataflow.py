@@ -70,8 +70,7 @@ def labels_if_tiny(product: tf.Operation) -> list[Labels] | None:
     batch = set.intersection(*map(set, labels))
     lengths = dict(zip(labels[0] + labels[1], [*shapes[0], *shapes[1]], strict=True))
     work = math.prod(n or math.inf for label, n in lengths.items() if label not in batch)
-    has_diagonal = any(len(set(own)) < len(own) for own in labels)
-    return labels if batch and work <= _TINY and not has_diagonal else None
+    return labels if batch and work <= _TINY else None
 
 
 def size_of(tensor: tf.Tensor) -> float:

@@ -18,6 +18,8 @@ Changes = dict[int, np.ndarray]
 # They work on each position by itself, and make zeros of zeros.
 ELEMENTWISE = ("AddN", "AddV2", "Cast", "Complex", "Conj", "Identity", "Imag", "Neg", "Real", "Sub")
 SCALING = {"Mul": ([0], [1]), "RealDiv": ([0],)}  # which inputs may be arrays beside a scalar
+WHOLE = slice(None, None, 1)
+_MASKS = ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
 
 
 class Move(NamedTuple):
@@ -121,21 +123,24 @@ def _all(tensor: tf.Tensor, axis: int) -> np.ndarray:
 
 
 def _cut(x: tf.Tensor, slices: Iterable[slice]) -> Changes:
-    return {i: _all(x, i)[own] for i, own in enumerate(slices) if own != slice(None, None, 1)}
+    return {i: _all(x, i)[own] for i, own in enumerate(slices) if own != WHOLE}
 
 
-def _strided(op: tf.Operation, _: int, *bounds: np.ndarray) -> Changes:
-    masks = [op.get_attr(f"{name}_mask") for name in ("begin", "end", "ellipsis", "new_axis")]
-    if masks[3]:
+def index_of(op: tf.Operation, rank: int, *bounds: Sequence[Any]) -> list[Any]:
+    """What stood between a StridedSlice's brackets, with its `...` written out."""
+    masks = [op.get_attr(f"{x}_mask") for x in _MASKS]
+    index, skipped = list[Any](), rank - (len(bounds[0]) - 1 - masks[1].bit_count())
+    for place, (begin, end, stride) in enumerate(zip(*bounds, strict=True)):
+        is_rest, is_new, is_one, *are_open = (mask >> place & 1 for mask in masks)
+        span = slice(None if are_open[0] else begin, None if are_open[1] else end, stride)
+        index += [WHOLE] * skipped if is_rest else [None if is_new else begin if is_one else span]
+    return index
+
+
+def _strided(op: tf.Operation, _: int, *bounds: Any) -> Changes:
+    if op.get_attr("new_axis_mask"):
         raise _NotStatic
-    slices = []
-    for place, (start, stop, stride) in enumerate(zip(*bounds, strict=True)):
-        no_start, no_stop, is_ellipsis = (mask >> place & 1 for mask in masks[:3])
-        if is_ellipsis:
-            slices += [slice(None, None, 1)] * (op.inputs[0].shape.rank - len(bounds[0]) + 1)
-        else:
-            slices.append(slice(None if no_start else start, None if no_stop else stop, stride))
-    return _cut(op.inputs[0], slices)
+    return _cut(op.inputs[0], index_of(op, op.inputs[0].shape.rank, *bounds))
 
 
 def _slice(op: tf.Operation, _: int, starts: np.ndarray, sizes: np.ndarray) -> Changes:

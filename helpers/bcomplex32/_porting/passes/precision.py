@@ -142,7 +142,7 @@ def _as_matrices(op: tf.Operation) -> list[Labels] | None:
     """
     shapes = [x.shape for x in op.inputs]
     labels = labels_in(equation_of(op), *shapes)
-    if not labels or labels_if_tiny(op) or any(len(set(own)) < len(own) for own in labels):
+    if not labels or labels_if_tiny(op):
         return None
     a, b = (dict(zip(own, shape, strict=True)) for own, shape in zip(labels, shapes, strict=False))
     for place, (own, other) in enumerate([(a, b), (b, a)]):
