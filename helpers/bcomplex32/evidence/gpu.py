@@ -8,6 +8,7 @@ import tensorflow as tf
 import bcomplex32 as bc
 
 from .._core.target import H100, building_for
+from .._porting.tracing.func_graphs import is_inexact
 from .benchmark.operations import TASKS, Task
 from .models import SAMPLE, build
 from .models.base import rounded, training_step
@@ -68,18 +69,14 @@ def with_gradients(function: Callable[..., Any]) -> Callable[..., Any]:
     """Returns the results of `function`, and what they send back to its arguments."""
 
     def step(*arguments: Any) -> Any:
-        sources = _differentiable(arguments)
+        sources = [*filter(is_inexact, tf.nest.flatten(arguments))]
         with tf.GradientTape() as tape:
             tape.watch(sources)
             results = function(*arguments)
-        targets = _differentiable(results)
+        targets = [*filter(is_inexact, tf.nest.flatten(results))]
         return results, tape.gradient(targets, sources, targets) if targets else []
 
     return step
-
-
-def _differentiable(values: Any) -> list[tf.Tensor]:
-    return [x for x in tf.nest.flatten(values) if x.dtype.is_floating or x.dtype.is_complex]
 
 
 def check_kernels(all_models: bool = True) -> Check:

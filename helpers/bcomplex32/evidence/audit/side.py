@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from ..._core.convert import checked_pair, is_tensor
 from ..._core.precision import widen
+from ..._porting.tracing.func_graphs import is_inexact
 from ...pair import Pair, is_pair
 from ..modes import in_mode, reloaded
 from ..numerics.reference import components
@@ -103,7 +104,7 @@ def seeded_weights(outputs: Values, seed: int) -> Values:
     rng = np.random.default_rng([seed, 1])  # not the stream that seeded the inputs
     weights = {}
     for name, parts in outputs.items():
-        if _is_inexact(parts[0]):
+        if is_inexact(parts[0]):
             count = 2 if parts[0].dtype.is_complex else len(parts)
             shape = (count, *parts[0].shape)
             is_loss = shape == (1,)
@@ -140,15 +141,11 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, list[tf.Tensor]]]:
         )
 
 
-def _is_inexact(tensor: tf.Tensor) -> bool:
-    return tensor.dtype.is_floating or tensor.dtype.is_complex
-
-
 def _targets(outputs: Values, weights: Values) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
     targets, incoming = [], []
     for name, given in weights.items():
         parts = outputs[name]
-        if _is_inexact(parts[0]):
+        if is_inexact(parts[0]):
             if len(given) > len(parts):
                 given = [tf.complex(*map(widen, given))]
             elif len(given) < len(parts):
@@ -168,7 +165,7 @@ def _fitted(weights: tf.Tensor, output: tf.Tensor) -> tf.Tensor:
 
 
 def _step(forward: Forward, variables: Variables, arguments: Values, weights: Values) -> Results:
-    sources = {name: x for name, x in (arguments | variables).items() if _is_inexact(x[0])}
+    sources = {name: x for name, x in (arguments | variables).items() if is_inexact(x[0])}
     if not weights or not sources:
         return Results(forward(arguments), {})
     if tf.executing_eagerly():

@@ -15,15 +15,13 @@ import bcomplex32 as bc
 
 from ..._exporting.export import TARGETS, require
 from ..._exporting.signature import interleave
-from ..models import EVERYDAY, build
+from ..models import build
 from ..modes import in_mode
 from ..numerics.distance import decibels
 from ..records import Check, judge
 from .measuring import MODE_NAMES, Row, Trial, measured
 
 MIN_SNR_DB = 90
-
-EXPORTED = tuple(EVERYDAY)
 BATCHES = (1, 128)
 
 

@@ -14,21 +14,21 @@ from typing import Any
 import tensorflow as tf
 
 from ..._files.replace import replacing
-from ...evidence.benchmark.exports import EXPORTED, measure_export
+from ...evidence.benchmark.exports import measure_export
 from ...evidence.benchmark.measuring import Row, count_allocations
 from ...evidence.benchmark.operations import CHAINS, TASKS, checked_size, measure_operation
 from ...evidence.benchmark.results import PARTS, check_same_work, renewed
 from ...evidence.benchmark.training import FULL_SIZE, SETTINGS, measure_model
-from ...evidence.models import MODELS
+from ...evidence.models import EVERYDAY, MODELS
 from ...evidence.records import RequestError, stamped, to_json, verdict
 from ...evidence.setup.devices import select_device
 from ...evidence.setup.environment import processor
 from ..figures import progress
-from ..parameters import Parameters
+from ..parameters import Parameters, refuse_unknown
 
 FORMAT = 2
 SIZES = (96, FULL_SIZE)
-EXPORTS = {f"export_{name}": name for name in EXPORTED}
+EXPORTS = {f"export_{name}": name for name in EVERYDAY}
 GROUPS = {"models": [*MODELS], "chains": [*CHAINS], "operations": [*TASKS], "exports": [*EXPORTS]}
 
 
@@ -36,11 +36,11 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     device, out = Parameters.parse(device=options.device).device, options.out
     if out and (out.is_dir() or not out.parent.is_dir()):
         raise RequestError(f"--out must name a file in a folder that exists, not {out}")
-    chosen = (
-        _chosen("--only", options.only, [*GROUPS, *MODELS, *CHAINS, *TASKS, *EXPORTS]) or GROUPS
-    )
-    tasks = dict.fromkeys(task for name in chosen for task in GROUPS.get(name, [name]))
-    settings = _chosen("--settings", options.settings, [*SETTINGS]) or [*SETTINGS]
+    chosen = options.only.split(",") if options.only else GROUPS
+    settings = options.settings.split(",") if options.settings else [*SETTINGS]
+    refuse_unknown(chosen, [*GROUPS, *MODELS, *CHAINS, *TASKS, *EXPORTS], "task")
+    refuse_unknown(settings, SETTINGS, "setting")
+    tasks = {task for name in chosen for task in GROUPS.get(name, [name])}
     sizes = SIZES if options.sizes is None else sorted(map(checked_size, options.sizes.split(",")))
     machine = {"device": select_device(device).label, "processor": processor()}
     machine["tensorflow"] = tf.__version__
@@ -70,13 +70,6 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
         with replacing(out) as file:
             file.write(f"{to_json(record)}\n".encode())
     return record
-
-
-def _chosen(flag: str, text: str | None, known: list[str]) -> list[str]:
-    names = text.split(",") if text else []
-    if unknown := [name for name in names if name not in known]:
-        raise RequestError(f"{flag} has no {unknown[0]!r}: choose from {', '.join(known)}")
-    return names
 
 
 def _earlier_rows(path: Path | None, machine: Row) -> list[Row]:
