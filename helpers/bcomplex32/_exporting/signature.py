@@ -42,21 +42,19 @@ class Signature:
             raise TypeError(f"bc.export: dynamic_axes is a list such as [0], not {dynamic_axes!r}")
         self.fn, self.returned_pairs = fn, False  # a port may round only when it runs by itself
         self.outline, self.leaves = internals.flatten_until(is_named_pair, example)
-        arguments = list(zip(_parameter_names(fn, len(example)), example, strict=True))
-        inputs, self.output_names = _keras_names(fn)
-        self.names = [name for both in arguments for name, _ in _leaves(*both, order=sorted)]
-        if inputs and isinstance(example[0], Mapping):
-            inputs = [name for name, _ in _leaves("", example[0], sorted)]
-        renamed = {old: new or old for old, new in zip(self.names, inputs, strict=False)}
-        self.names = [renamed.get(name, name) for name in self.names]
-        named = [(renamed.get(name, name), x) for both in arguments for name, x in _leaves(*both)]
-        arrays = [(name, x) for name, x in named if _is_input(x)]
-        self.inputs = [_input(name, x, dynamic_axes) for name, x in arrays]
+        parameters, (own, self.output_names) = _parameter_names(fn, len(example)), _keras_names(fn)
+        if own and isinstance(example[0], Mapping):  # a Keras model's inputs keep their keys
+            parameters[0], own = "", []
+        places = tf.nest.pack_sequence_as(self.outline, range(len(self.leaves)))
+        named = (leaf for both in zip(parameters, places, strict=True) for leaf in _leaves(*both))
+        given = dict(enumerate(own))
+        self.names = {i: given.get(i) or name for name, i in named if _is_input(self.leaves[i])}
+        self.inputs = [_input(name, self.leaves[i], dynamic_axes) for i, name in self.names.items()]
         self.wide = [x.spec.name for x in self.inputs if x.dtype != x.spec.dtype]
         if not self.inputs:
             raise ValueError("bc.export: example holds no array, Pair or tf.TensorSpec")
-        if len({x.spec.name for x in self.inputs}) < len(self.inputs):
-            raise ValueError(f"bc.export: two inputs would share one of the names {self.names}")
+        if len(set(names := [*self.names.values()])) < len(names):
+            raise ValueError(f"bc.export: two inputs would share one of the names {names}")
         rank = max(x.spec.shape.rank for x in self.inputs)
         if not all(-rank <= axis < rank for axis in axes):
             raise ValueError(f"bc.export: dynamic_axes is {axes}, but the highest rank is {rank}")
@@ -82,8 +80,7 @@ class Signature:
 
     def results(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The model's own results, by their names in the file."""
-        named = zip(self.names, self.leaves, strict=True)
-        leaves = [given[name] if _is_input(leaf) else leaf for name, leaf in named]
+        leaves = [given[self.names[i]] if i in self.names else x for i, x in enumerate(self.leaves)]
         result = self.fn(*tf.nest.pack_sequence_as(self.outline, leaves))
         outputs, is_named = {}, isinstance(result, Mapping)
         own = iter([] if is_named else self.output_names)
@@ -149,16 +146,16 @@ def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
     return [name for both in bound.items() for name, _ in _leaves(*both)]
 
 
-def _leaves(name: str, value: Any, order: Callable[..., Any] = list) -> Iterator[tuple[str, Any]]:
-    """With their names. `order` takes a dict's keys, and `sorted` is that of `tf.nest.flatten`."""
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """With their names. Unlike `tf.nest.flatten`, it keeps the order of a dict."""
     if is_named_pair(value) or not tf.nest.is_nested(value):
         yield name, value
     elif isinstance(value, Mapping):
-        for key in order(value):
-            yield from _leaves(f"{name}_{key}" if name else str(key), value[key], order)
+        for key in value:
+            yield from _leaves(f"{name}_{key}" if name else str(key), value[key])
     else:
         for key, item in zip(getattr(value, "_fields", range(len(value))), value, strict=True):
-            yield from _leaves(f"{name}_{key}", item, order)
+            yield from _leaves(f"{name}_{key}", item)
 
 
 def _is_input(leaf: Any) -> bool:
