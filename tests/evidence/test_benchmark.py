@@ -13,11 +13,10 @@ import tensorflow as tf
 
 import bcomplex32 as bc
 from bcomplex32.evidence.benchmark import measuring, training
-from bcomplex32.evidence.benchmark.exports import EXPORTED
 from bcomplex32.evidence.benchmark.operations import CHAINS, TASKS, measure_operation
 from bcomplex32.evidence.benchmark.results import PARTS, check_same_work, compare, renewed, typical
 from bcomplex32.evidence.benchmark.training import SETTINGS
-from bcomplex32.evidence.models import MODELS
+from bcomplex32.evidence.models import EVERYDAY, MODELS
 from bcomplex32.evidence.numerics.twins import off_the_pair_path
 from bcomplex32.evidence.records import recorded
 from bcomplex32.evidence.setup.registry import survey
@@ -168,7 +167,7 @@ def test_the_record_has_every_task_and_setting():
         "steps": {*MODELS},
         "chains": {*CHAINS},
         "operations": {*OPERATIONS, "step", "matmul", "fft"},
-        "exports": {*EXPORTED},
+        "exports": {*EVERYDAY},
     }
     labels = {f"{name}_{mode}" for name in SETTINGS for mode in measuring.MODE_NAMES}
     assert all({*row["contenders"], *row["not_run"]} == labels for row in record["steps"])
