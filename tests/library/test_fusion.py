@@ -84,9 +84,21 @@ def test_rounding_in_integers_is_to_nearest_even():
     np.testing.assert_array_equal(*(x.view("u2")[~np.isnan(floats)] for x in (found, expected)))
 
 
-def test_xla_keeps_the_rounding_before_a_sum():
-    def total(z):
-        return bc.sum(z + z * 3, axis=-1)
+def test_xla_keeps_the_rounding_before_each_kind_of_sum():
+    def real_total(z):
+        return tf.reduce_sum(tf.math.real(z), -1)
 
-    z = bc.as_pair(*np.random.default_rng(0).normal(size=(2, 8192, 16)))
-    assert np.mean(tf.function(total, jit_compile=True)(z).numpy() == total(z).numpy()) > 0.999
+    def totals(a, b):
+        z = a + b
+        return {
+            "sum": bc.sum(z, axis=-1),
+            "einsum": bc.einsum("ij->i", z),
+            "real": tf.reduce_sum(bc.real(z, tf.float32), -1),
+            "to_complex64": real_total(bc.to_complex64(z)),
+            "port": bc.port(real_total)(z),
+        }
+
+    a, b = (bc.as_pair(*x) for x in np.random.default_rng(0).normal(size=(2, 2, 64, 1024)))
+    for name, expected in totals(a, b).items():
+        found = run("xla", lambda a, b, name=name: totals(a, b)[name], a, b)
+        np.testing.assert_allclose(values(found), values(expected), atol=1e-4, err_msg=name)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from ..pair import Pair, holds_pair, is_pair, plane_bits
 from .barriers import gradients_apart
 from .derivative_rules import Tensors, with_rule
-from .precision import round_once, widen
+from .precision import round_once, widen, widen_operand
 from .shapes import broadcast_against, require_broadcastable, require_equal_shapes
 from .uses import captured_in_float32
 
@@ -72,8 +72,7 @@ def to_complex64(z: Pair) -> tf.Tensor:
         >>> bc.to_complex64(bc.as_pair([1 + 2j]))
         <tf.Tensor: shape=(1,), dtype=complex64, numpy=array([1.+2.j], dtype=complex64)>
     """
-    real, imag = checked_pair(z)
-    return tf.complex(widen(real), widen(imag))
+    return tf.complex(*map(widen_operand, checked_pair(z)))
 
 
 def to_interleaved(z: Pair) -> tf.Tensor:

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from . import compiled
-from .barriers import between_casts
+from .barriers import between_casts, is_computed
 from .derivative_rules import Tensors, with_rule
 from .internals import MARK
 from .target import Target
@@ -22,6 +22,11 @@ _QUIET_NAN = 0x7FC0
 def widen(plane: tf.Tensor) -> tf.Tensor:
     """To float32. Exact for bfloat16; its gradient is the one rounding on the way back."""
     return tf.cast(between_casts(plane), tf.float32, f"{MARK}_widen")
+
+
+def widen_operand(plane: tf.Tensor) -> tf.Tensor:
+    """As `widen`, for a plane that may have just been rounded, and may go straight into a sum."""
+    return tf.cast(between_casts(plane, is_computed(plane)), tf.float32, f"{MARK}_widen")
 
 
 def narrow(values: tf.Tensor, dtype: tf.DType = tf.bfloat16) -> tf.Tensor:
@@ -42,16 +47,14 @@ def narrow_in_integers(values: tf.Tensor) -> tf.Tensor:
 
 
 def widen_argument(plane: tf.Tensor) -> tf.Tensor:
-    """As `widen`, for a plane whose gradient ends a long loop."""
+    """As `widen_operand`, for a plane whose gradient ends a long loop."""
 
     def rule(_: Tensors, incoming: Tensors) -> Tensors:
         return with_rule(lambda x: [narrow_in_integers(*x)], lambda _, g: [widen(*g)], incoming)
 
-    return (
-        with_rule(lambda x: [widen(*x)], rule, [plane])[0]
-        if Target.current().xla_here_only
-        else widen(plane)
-    )
+    if not Target.current().xla_here_only:
+        return widen(plane)
+    return with_rule(lambda x: [widen(*x)], rule, [between_casts(plane, is_computed(plane))])[0]
 
 
 def widen_for_product(plane: tf.Tensor) -> tf.Tensor:
@@ -60,7 +63,7 @@ def widen_for_product(plane: tf.Tensor) -> tf.Tensor:
     TensorFloat-32 holds bfloat16 values exactly, but cuts float32 ones. No op can opt out of it.
     """
     if plane.dtype == tf.bfloat16:
-        return widen(plane)
+        return widen_operand(plane)
     return tf.cast(plane, tf.float64) if Target.current().cuts_products else plane
 
 

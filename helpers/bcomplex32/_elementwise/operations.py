@@ -13,7 +13,7 @@ from .._core.convert import both_planes, checked_planes
 from .._core.derivative_rules import with_rule
 from .._core.docstrings import documented
 from .._core.operands import Planes, operand_planes, to_wide
-from .._core.precision import narrow, round_once, widen
+from .._core.precision import narrow, round_once, widen_operand
 from .._core.shapes import broadcast_against, may_drift, require_broadcastable
 from ..pair import Pair
 from .apply import apply, apply_to_planes
@@ -468,7 +468,7 @@ def _result_dtype(operation: str, dtype: tf.DType) -> tf.DType:
 def _component(z: Any, index: int, operation: str, dtype: tf.DType) -> tf.Tensor:
     planes = operand_planes(z, f"{operation}: z")
     plane = planes[index] if index < len(planes) else tf.zeros_like(planes[0])
-    return widen(plane) if _result_dtype(operation, dtype) == tf.float32 else round_once(plane)
+    return (widen_operand if _result_dtype(operation, dtype) == tf.float32 else round_once)(plane)
 
 
 def _real_result(formula: Formula, z: Any, dtype: tf.DType) -> tf.Tensor:

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from .._core import compiled
 from .._core.operands import Planes
-from .._core.precision import narrow, widen
+from .._core.precision import narrow, widen_operand
 
 
 def apply(
@@ -25,7 +25,7 @@ def apply(
     """
 
     def rounded(tensors: Planes) -> Planes:
-        return [narrow(plane, dtype) for plane in function([*map(widen, tensors)], *options)]
+        return [narrow(x, dtype) for x in function([*map(widen_operand, tensors)], *options)]
 
     return list(compiled.run((function, options, dtype), rounded, planes))
 

@@ -6,7 +6,6 @@ from typing import Any
 import tensorflow as tf
 
 from .._core import accumulate
-from .._core.barriers import between_casts, is_computed
 from .._core.convert import both_planes
 from .._core.docstrings import documented
 from .._core.operands import Planes, operand_planes
@@ -84,7 +83,6 @@ def _reduce(name: str, function: Callable[..., Planes], z: Any, axis: Any, keepd
             axes = tuple(linear.checked_axis(each, shape, name) for each in linear.listed(axis))
             if len(set(axes)) < len(axes):
                 raise ValueError(f"{name}: axis {axis} names one axis twice")
-        planes = [between_casts(x, before_a_sum=is_computed(x)) for x in planes]
         return Pair(*both_planes(linear.apply(function, planes, axes, bool(keepdims))))
 
 
