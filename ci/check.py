@@ -33,7 +33,8 @@ SHARDS = {
 ON_OLDEST = [
     "tests/compatibility",
     "tests/library/test_patches.py",
-    "tests/library/porting/test_recompute.py",
+    "tests/library/porting/test_recompute.py::test_xlas_buffers_shrink",
+    "tests/library/porting/test_recompute.py::test_turns_and_branches_are_not_all_held_at_once",
 ]
 
 

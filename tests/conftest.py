@@ -39,9 +39,10 @@ def free_graphs():
 
 
 # In these files, the default check runs one in four of a test's cases, and `--full` the others.
-SAMPLED = """accuracy arguments audit autodiff bfloat16_products checks control_flow derivatives
-edges fourier fusion gpu_compile gpu_tracing instrument integration keras long_sums many_uses
-nestings operators port precision recompute rules special_values state sums verdicts"""
+SAMPLED = """accuracy arguments audit autodiff bfloat16_products calls checks control_flow
+derivatives edges fast_forms fourier fusion gpu_compile gpu_tracing instrument integration keras
+long_sums many_uses models nestings operators port precision programs pruning recompute rounding
+rules special_values state stopping sums unused_results verdicts"""
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` deselects

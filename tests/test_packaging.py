@@ -27,6 +27,7 @@ def imported_modules(path):
             yield from (prefix + alias.name for alias in node.names)
 
 
+@pytest.mark.full
 def test_the_wheel_writes_a_report_outside_the_checkout(tmp_path):
     wheel = next(WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"]))
     site = tmp_path / "site"
@@ -54,9 +55,9 @@ def test_the_wheel_writes_a_report_outside_the_checkout(tmp_path):
 
 
 @pytest.mark.parametrize("script", ["report.py", "check.py", "refresh.py", "environments.py"])
-def test_the_scripts_need_only_the_standard_library(script):
-    used = {name.partition(".")[0] for name in imported_modules(ROOT / "ci" / script)}
-    assert used <= {*sys.stdlib_module_names, "environments"}
+def test_the_scripts_start_with_only_the_standard_library(script):
+    bare = [sys.executable, "-S", "-c", f"import {script.removesuffix('.py')}"]
+    subprocess.run(bare, cwd=ROOT / "ci", check=True)
 
 
 @pytest.mark.parametrize("arguments", ["--devcie gpu", "--device tpu", "--tf-version 2.19"])

@@ -127,6 +127,7 @@ def test_peak_memory_counts_a_result_whichever_allocator_tensorflow_has(preparat
     assert int(subprocess.check_output([sys.executable, "-c", code], env=variables)) == 2
 
 
+@pytest.mark.full
 def test_the_command_renews_a_part_of_a_record(cli, tmp_path):
     out, earlier = tmp_path / "record.json", recorded("benchmark")
     earlier["run"] |= {"processor": figures.processor(), "tensorflow": tf.__version__}

@@ -29,6 +29,7 @@ def gpus(monkeypatch):
     tf.config.experimental.enable_tensor_float_32_execution(was_enabled)
 
 
+@pytest.mark.full
 def test_every_check_runs_on_a_second_device(make_workload):
     checks = {check.name: check for check in run_checks(make_workload(device="CPU:1"))}
     assert checks.pop("gpu").status == "not run"

@@ -40,6 +40,7 @@ def test_the_pass_rule(complex64, bfloat16, fault):
     assert (fault or "To pass") in check.summary
 
 
+@pytest.mark.full
 @pytest.mark.any_version
 def test_a_port_that_rounds_too_coarsely_fails_the_check(monkeypatch):
     def coarse(model, **options):

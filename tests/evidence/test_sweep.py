@@ -71,6 +71,7 @@ def test_tables_hold_for_huge_angles(name):
     )
 
 
+@pytest.mark.full
 @pytest.mark.any_version
 def test_blocks_cover_every_input_once():
     job = sweep.Job("exp", sweep.EVERY_INPUT, 2**32)

@@ -117,6 +117,7 @@ def test_a_tape_and_an_accumulator_around_a_call(around, called):
         assert_close(result, -np.sin(POINTS) * TANGENTS**2, ways)
 
 
+@pytest.mark.full
 def test_a_tape_around_an_accumulator_around_a_large_eager_call(monkeypatch):
     monkeypatch.setattr(compiled, "MIN_ELEMENTS", 1)
     result = nested([accumulator, tape], lambda z: bc.sum(bc.sin(z)[None], 0), T)(Z)

@@ -86,7 +86,7 @@ def outcomes_in(mode, dynamic):
 
 
 @pytest.mark.parametrize("name", CASES)
-@every_mode_but_by_default("eager", "xla")
+@every_mode_but_by_default("eager")
 def test_values_and_two_derivatives_match_numpy(name, mode):
     check(CASES[name], outcomes_in(mode, mode != "eager")[name])
 

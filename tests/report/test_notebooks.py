@@ -117,13 +117,11 @@ def test_every_check_of_the_suite_is_answered_in_a_notebook():
         assert re.search(rf"\b{check.__name__.removeprefix('check_')}: ", conclusions)
 
 
+@pytest.mark.full
 @pytest.mark.any_version
-@pytest.mark.parametrize(
-    "notebooks", [NOTEBOOKS[:1], pytest.param(NOTEBOOKS[1:], marks=pytest.mark.full)]
-)
-def test_nbval_fails_on_one_corrupted_fact_in_each_notebook(tmp_path, notebooks):
+def test_nbval_fails_on_one_corrupted_fact_in_each_notebook(tmp_path):
     expected = set()
-    for path in notebooks:
+    for path in NOTEBOOKS:
         notebook = read(path)
         # The first figure that a compared cell displays, which is usually in the answer.
         answer, shown = next(
@@ -142,7 +140,7 @@ def test_nbval_fails_on_one_corrupted_fact_in_each_notebook(tmp_path, notebooks)
     assert result.returncode == 1
     assert set(re.findall(r"^FAILED (\S+ \d+)", result.stdout, re.MULTILINE)) == expected
     failures = result.stdout.partition("short test summary info")[0]  # with CI set, it repeats them
-    assert failures.count("mismatch 'text/plain'") == len(notebooks)
+    assert failures.count("mismatch 'text/plain'") == len(NOTEBOOKS)
 
 
 def plain_papermill(folder, *parameters):

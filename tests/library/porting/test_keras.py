@@ -143,6 +143,7 @@ def test_two_replicas_train_as_the_original():
     assert_close(trained(bc.port(recompute=True)), trained(lambda model: model), 90)
 
 
+@pytest.mark.full
 def test_ported_layers_train_in_a_model_and_reload(tmp_path):
     original, model = made(functional), made(functional, bc.port)
     assert_close(fitted(model), fitted(original), 90)

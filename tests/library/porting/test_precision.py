@@ -313,12 +313,13 @@ def test_a_compiled_function_is_ported_for_each_use():
     assert_close(mixed(lambda x: tf.sin(compiled(x)))(x), tf.sin(compiled(x)), 120)
 
 
+@pytest.mark.full  # by default, notebooks 11 and 13 fit such models
 @pytest.mark.parametrize(
     ("name", "policy", "jit_compile"),
     [
         ("operator_1d", "mixed_bfloat16", False),
         *(
-            pytest.param(name, policy, jit_compile, marks=pytest.mark.full)
+            (name, policy, jit_compile)
             for name in ("speech_mask", "vocoder", "state_space", "reconstruction", "equaliser")
             for policy, jit_compile in [("float32", True), ("mixed_bfloat16", False)]
         ),
