@@ -195,6 +195,12 @@ def test_float32_keeps_its_range(written, gain):
         assert decibels(np.float64(found[name]), truth) > 125, name
 
 
+def test_a_size_keeps_an_infinity_or_a_nan_of_either_part(written):
+    parts = np.float32([[x, y] for x in (0, 2, np.inf, np.nan) for y in (0, -2, -np.inf, np.nan)])
+    found = run(written, z=parts.view(np.complex64))["size"][: len(parts)]
+    np.testing.assert_allclose(found, np.sqrt(np.square(parts).sum(-1)), rtol=1e-6)
+
+
 @pytest.mark.parametrize("gain", [1e-5, 1e-3, 1, 1e4])
 def test_float16_execution(written, gain):
     """Sizes under 6e-5 are subnormal there, and have fewer digits."""
@@ -202,7 +208,7 @@ def test_float16_execution(written, gain):
     z[:8] = 0
     found = run_in_float16(written, x=0 * X, z=z, w=w)
     ratios = {name: decibels(found[name], truth) for name, truth in polar(z, w).items()}
-    least, least_size = (65, 68) if gain > 1e-4 else (45, 55)
+    least, least_size = (65, 70) if gain > 1e-4 else (45, 55)
     assert min(ratios.values()) > least and least_size < ratios["size"] < 90  # float32 gives 140
     names = {*OF_SIGNALS, *POLAR, "root"} - {"normalised"}  # which is 0 / 0 on silence
     assert not [name for name in names if np.isnan(found[name]).any()]

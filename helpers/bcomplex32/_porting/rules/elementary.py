@@ -68,6 +68,11 @@ def _scaled_sine(sine: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
 
 def abs(z: Complex) -> tf.Tensor:
     down, up = _scales(z)
+    if Target.current().exported:  # a phone's float16 root is rough, so it only gives the excess
+        x, y = map(tf.abs, z.tensors())
+        larger, smaller = tf.maximum(x, y), tf.minimum(y, x)  # in this order, one keeps a NaN
+        ratio = up / smaller
+        return larger + smaller / (ratio + tf.sqrt(tf.square(ratio) + 1))
     square = abs2(zeros.skipping(z).map(down))
     origin = tf.equal(square, 0.0)
     return _held(origin, tf.sqrt(_held(origin, square))) * up
