@@ -134,6 +134,7 @@ FORMULAS = formulas.SHARED | {
 _CONVERT = """
 import gc, pathlib, sys
 gc.disable()  # Python would search TensorFlow's objects all through its import, and at the exit
+sys.modules.setdefault("keras", None)  # skips a third of that import
 import tensorflow as tf
 gc.freeze()
 gc.enable()

@@ -98,7 +98,7 @@ class Signature:
 
 def interleave(values: Any) -> np.ndarray:
     """An array as the file takes and returns it."""
-    array = np.array(as_pair(values).numpy() if is_named_pair(values) else values, order="C")
+    array = np.asarray(as_pair(values).numpy() if is_named_pair(values) else values).copy("C")
     return np.stack([array.real, array.imag], -1) if np.iscomplexobj(array) else array
 
 
