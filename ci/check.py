@@ -20,15 +20,9 @@ PYTEST = ["pytest", "-q", "-p", "no:cacheprovider"]
 # Strict: every cell is compared unless it is tagged nbval-ignore-output, and nothing is sanitized.
 NBVAL = [*PYTEST, "--nbval", "--nbval-current-env"]
 SIDE_BY_SIDE = 2
+FULL_PARTS = 8
 STARTUP = ROOT / "ci" / "startup"
 
-# Each is one process, since importing TensorFlow costs seconds. The longest come first.
-SHARDS = {
-    "the port": ["tests/library/porting"],
-    "the library": ["tests/library", "--ignore=tests/library/porting"],
-    "the rest": ["tests", "--ignore=tests/library", "--ignore=tests/export"],
-    "the export": ["tests/export"],
-}
 # What depends most on the version: stored data, private names, and how checkpoints are ordered.
 ON_OLDEST = [
     "tests/compatibility",
@@ -93,7 +87,7 @@ def plan(environments: dict[str, Path], device: str, full: bool) -> list[Job]:
 
     add("ruff check", newest, ["ruff", "check", "."])
     add("ruff format", newest, ["ruff", "format", "--check", "."])
-    for (name, paths), version in itertools.product(SHARDS.items(), whole):
+    for (name, paths), version in itertools.product(shards(full).items(), whole):
         add_tests(name, version, paths)
     if oldest not in whole:
         add_tests("compatibility", oldest, ON_OLDEST)
@@ -107,6 +101,23 @@ def plan(environments: dict[str, Path], device: str, full: bool) -> list[Job]:
         flags = [f"--tf-version={version}", f"--device={device}"]
         add("evidence", version, ["bcomplex32", "evidence", *flags])
     return jobs
+
+
+def shards(full: bool) -> dict[str, list[str]]:
+    """The tests of each process, longest first. They are few, as TensorFlow's import takes seconds.
+
+    But TensorFlow keeps what it has compiled, and all the library's cases would take over 20 GB.
+    """
+    files = sorted(x.relative_to(ROOT).as_posix() for x in ROOT.glob("tests/library/**/test_*.py"))
+    parts = {f"the library, part {n + 1}": files[n::FULL_PARTS] for n in range(FULL_PARTS)}
+    halves = {
+        "the port": ["tests/library/porting"],
+        "the library": ["tests/library", "--ignore=tests/library/porting"],
+    }
+    return (parts if full else halves) | {
+        "the rest": ["tests", "--ignore=tests/library", "--ignore=tests/export"],
+        "the export": ["tests/export"],
+    }
 
 
 def run(job: Job) -> bool:

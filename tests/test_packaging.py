@@ -89,7 +89,8 @@ def test_the_check_runs_every_test_and_notebook_once_a_version(monkeypatch, full
 
     def runs(job, path):
         names = {name.as_posix() for name in (path, *path.parents)}
-        words, ignored = set(job.command), {f"--ignore={name}" for name in names}
+        words = {word.partition("::")[0] for word in job.command}
+        ignored = {f"--ignore={name}" for name in names}
         return "pytest" in words and names & words and not ignored & words
 
     on_oldest = set()
