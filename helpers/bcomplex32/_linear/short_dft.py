@@ -16,12 +16,13 @@ from .real_products import exact_product
 def transform(n: int, sign: int, power: float, planes: Planes) -> Planes:
     """The transform with this sign in its exponent, divided by `n**power`."""
     matrix = _matrix(n, sign, power)
-    return product([matrix.real, matrix.imag], planes, _product)
+    parts = [constant(part, planes[0].dtype) for part in (matrix.real, matrix.imag)]
+    return product(parts, planes, _product)  # the matrix is its own transpose
 
 
 def half_spectrum(n: int, power: float, planes: Planes) -> Planes:
     """The first `n // 2 + 1` frequencies of a real signal."""
-    packed = _product(_packed_matrix(n, power), planes[0])
+    packed = _product(constant(_packed_matrix(n, power).T, planes[0].dtype), planes[0])
     x, y = tf.split(packed, [n // 2 + 1, (n - 1) // 2], 1)
     return gradients_apart([x, tf.pad(y, [[0, 0], [1, 1 - n % 2], [0, 0]])])
 
@@ -30,7 +31,7 @@ def real_signal(n: int, power: float, planes: Planes) -> Planes:
     """The inverse transform of `n // 2 + 1` frequencies and their mirror images."""
     counts = np.where(2 * np.arange(n) % n == 0, 1, 2)  # frequencies 0 and n/2 have no image
     packed = tf.concat([stored(planes[0]), stored(planes[1])[:, 1 : (n + 1) // 2]], 1)
-    return [_product(_packed_matrix(n, power).T * counts, packed)]
+    return [_product(constant(_packed_matrix(n, power) * counts[:, None], packed.dtype), packed)]
 
 
 def unit_roots(n: int, sign: int) -> np.ndarray:
@@ -73,8 +74,7 @@ def _matrix(n: int, sign: int, power: float) -> np.ndarray:
     return n**-power * unit_roots(n, sign)[np.outer(range(n), range(n)) % n]
 
 
-def _product(matrix: np.ndarray, plane: tf.Tensor) -> tf.Tensor:
-    transposed = constant(matrix.T, plane.dtype)
+def _product(transposed: tf.Tensor, plane: tf.Tensor) -> tf.Tensor:
     if plane.shape[2] == 1:
         return tf.expand_dims(exact_product("ij,jk->ik", tf.squeeze(plane, 2), transposed), 2)
     equation = "jk,ajb->akb"
