@@ -55,6 +55,7 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.any_version
+@pytest.mark.full
 def test_a_fallback_fails_on_the_terminal_in_json_and_on_the_page(cli):
     flags = ["--reference", "my pört.py:original", "--data", "in put.npy", "--out", "out"]
     status, record, stderr = cli("audit", "my pört.py:leaky", *flags)

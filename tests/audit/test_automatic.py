@@ -26,6 +26,7 @@ def spectrum(x):
     return tf.linalg.svd(tf.signal.fft(x), compute_uv=False)
 
 
+@pytest.mark.full
 def test_a_lone_reference_gets_the_whole_answer():
     result = audit(reference=smooth).require()
     assert result.subject["port"] == "bc.port(smooth)"
@@ -286,6 +287,7 @@ def test_a_keras_layer_is_built_once_and_its_weights_are_compared():
     assert sorted(name.rpartition("/")[2] for name in names) == ["bias", "gradient of x", "kernel"]
 
 
+@pytest.mark.full
 def test_the_answer_names_the_pruned_transforms_and_the_plan():
     def low_modes(x):
         return tf.tanh(tf.abs(tf.signal.fft(x)[..., :3]) / 4) ** 2

@@ -5,7 +5,7 @@ import pytest
 
 from bcomplex32.evidence.models import mri, training
 
-pytestmark = pytest.mark.any_version  # the notebook itself runs on each
+pytestmark = [pytest.mark.any_version, pytest.mark.full]  # the notebook itself always runs
 
 
 @pytest.fixture(scope="module")

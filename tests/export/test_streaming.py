@@ -86,7 +86,8 @@ class Denoiser(keras.Model):
 
 
 @both
-@pytest.mark.parametrize("form", ["keras", pytest.param("saved", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("form", ["keras", "saved"])
 def test_stateful_layers_and_buffers_go_on_from_where_they_are(tmp_path, suffix, form):
     model = keras_model = Denoiser()
     model(FRAMES[0])

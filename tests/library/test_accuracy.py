@@ -157,7 +157,7 @@ def test_integer_powers(mode):
             assert worst(result, np.exp(n * np.log(z))) <= 1, n
 
 
-@every_mode_but_by_default("xla")
+@every_mode_but_by_default("eager")
 def test_float32_operands_are_not_rounded_first(mode):
     rng = np.random.default_rng(6)
     z = wide_and_normal(7, 2**10)

@@ -163,7 +163,7 @@ SPECIAL_POINTS = [
 ]
 
 
-@every_mode_but_by_default("xla")
+@every_mode_but_by_default("eager")
 def test_gradients_at_special_points(mode):
     def gradients(points):
         return [gradient(f, z)[0] for (f, _, _), z in zip(SPECIAL_POINTS, points, strict=True)]
@@ -281,7 +281,8 @@ def test_both_forward_modes_agree_for_every_operation(name):
     np.testing.assert_array_equal(values(ours), values(accumulated))
 
 
-@pytest.mark.parametrize("mode", ["eager", pytest.param("xla", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("mode", ["eager", "xla"])
 def test_forward_and_reverse_mix_at_second_order(mode):
     def curvatures(z):
         one = bc.full_like(z, 1)

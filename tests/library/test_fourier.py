@@ -56,6 +56,7 @@ def test_values_and_two_derivatives_match_numpy(name, mode):
 @pytest.mark.parametrize(
     "mode", [m if m == "xla" else pytest.param(m, marks=pytest.mark.full) for m in MODES]
 )
+@pytest.mark.full
 def test_long_real_transforms_have_two_derivatives(mode):
     cases = {
         "rfft": transform("rfft", (260, 2), "float32", n=260, axis=0, norm="ortho"),

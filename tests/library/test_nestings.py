@@ -161,6 +161,7 @@ def test_a_fourth_derivative():
 
 
 @pytest.mark.parametrize("ways", list(itertools.product([tape, jvp, accumulator], repeat=2)))
+@pytest.mark.full
 def test_a_discarded_pole_puts_no_nan_into_a_second_derivative(ways):
     z = bc.as_pair([0, 2])
     second = nested(ways, lambda z: bc.where([False, True], bc.log(z), 0), bc.full_like(z, 1))

@@ -196,6 +196,7 @@ def test_a_pair_of_unequal_planes_is_refused_at_run_time(mode):
 
 
 @pytest.mark.any_version
+@pytest.mark.full
 def test_import_loads_neither_the_report_nor_its_libraries():
     # TensorFlow's own import pulls in Keras and through it whatever plotting is installed.
     code = """if True:

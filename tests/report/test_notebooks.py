@@ -94,6 +94,7 @@ def test_a_section_proves_only_checks_that_its_notebook_answers(path):
 
 @pytest.mark.any_version
 @pytest.mark.parametrize("path", WITH_RECIPES, ids=lambda path: path.stem)
+@pytest.mark.full
 def test_a_notebook_opens_with_a_recipe_that_runs_alone(path, tmp_path, monkeypatch):
     notebook = read(path)
     recipes = [cell for cell in cells.code_cells(notebook) if "recipe" in tags(cell)]

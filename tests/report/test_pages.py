@@ -138,6 +138,7 @@ def test_every_page_is_whole_and_every_link_leads_somewhere(two_versions, page):
         assert not link.fragment or unquote(link.fragment) in anchors[path], link
 
 
+@pytest.mark.full
 def test_no_page_scrolls_sideways(two_versions, page):
     for path in [two_versions / "index.html", *two_versions.glob("tf2.1-cpu/*.html")]:
         page.goto(path.as_uri())
@@ -167,6 +168,7 @@ def test_a_reader_goes_from_a_check_to_its_proof_and_to_the_other_version(two_ve
     assert "The workload runs on a GPU" in page.inner_text(".answer")
 
 
+@pytest.mark.full
 def test_pages_and_plots_follow_the_colour_scheme(report, page):
     for scheme, paper in {"light": 255, "dark": 22}.items():
         page.emulate_media(color_scheme=scheme)

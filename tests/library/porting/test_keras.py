@@ -202,6 +202,7 @@ def test_weights_saved_from_either_load_into_the_other(make, tmp_path):
                 np.testing.assert_array_equal(ours, theirs)
 
 
+@pytest.mark.full
 def test_a_compiled_model_is_ported_ready_to_fit_and_summarise():
     original, lines = made(sequential), []
     fitted(original)
@@ -362,6 +363,7 @@ class Penalised(keras.Sequential):
         return tf.reduce_mean(y_pred**2) + tf.reduce_mean(tf.gradients(y_pred, x)[0] ** 2)
 
 
+@pytest.mark.full
 def test_a_step_leaves_other_ports_alone_and_its_loss_may_differentiate_the_model():
     def trained(wrap):
         def constraint(kernel):

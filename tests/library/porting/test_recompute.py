@@ -58,7 +58,7 @@ def ops_of(function, *args):
     return [op.type for op in graph.get_operations()]
 
 
-@modes_in_turn("recompute", ["bfloat16", True], ["xla", "graph", "eager", "saved_model"])
+@modes_in_turn("recompute", ["bfloat16", True], ["eager", "graph", "xla", "saved_model"])
 def test_the_same_result_and_gradient(mode, recompute):
     weight = tf.Variable(np.float32(np.ones(8)))
     function = functools.partial(deep, block=lambda z: z * tf.complex(weight, 0.5), depth=6)
@@ -266,6 +266,7 @@ def test_turns_and_branches_are_not_all_held_at_once(loss):
     assert needed < 0.45 * before
 
 
+@pytest.mark.full
 def test_a_compiled_loss_is_planned_with_its_model():
     model = keras.Sequential([keras.Input([64, 16]), keras.layers.Dense(16)])
     ported, x = bc.port(model, keep="fft", recompute=True), np.ones((64, 64, 16), np.float32)

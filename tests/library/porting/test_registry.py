@@ -99,6 +99,7 @@ def shaped(name):
     }.get(name, {})
 
 
+@pytest.mark.full
 def test_an_op_without_a_rule_is_refused_by_name():
     assert len(WITHOUT_RULE) > 100
     others = {}
