@@ -103,6 +103,7 @@ def _run(
     tested = [bc.port(model, precision="bfloat16"), model] if is_ported else [model]
     rate = keras.optimizers.schedules.CosineDecay(kind.rate, steps)
     tested[0].compile(keras.optimizers.Adam(rate), model.error, jit_compile=True)
+    model.jit_compile = True  # so that the same weights give the same bits in both runs
     picks = np.random.default_rng(seed).integers(kind.count, size=(steps, kind.batch))
     batches = tf.data.Dataset.from_tensor_slices(picks).map(
         lambda rows: (tf.gather(inputs, rows), tf.gather(targets, rows))
