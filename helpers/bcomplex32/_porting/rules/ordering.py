@@ -9,7 +9,7 @@ import math
 import tensorflow as tf
 
 from ..._core import internals
-from ..._core.barriers import stored
+from ..._core.barriers import is_computed, stored
 from ..._core.derivative_rules import Tensors, with_rule
 from ..._core.target import Target
 
@@ -60,10 +60,15 @@ def set_aside(copies: Tensors, planes: Tensors) -> tuple[Tensors, Tensors]:
     """
     if not Target.current().xla:
         return copies, planes
-    if not _has_barrier():
-        copies = with_rule(lambda x: [*map(_written, x)], lambda _, incoming: incoming, copies)
-    planes, copies = after(planes, copies)
+    planes, copies = after(planes, written(copies))
     return copies, planes
+
+
+def written(planes: Tensors) -> Tensors:
+    """Has XLA hold these planes, and not the several values that each is made from."""
+    if _has_barrier() or not (Target.current().xla and any(map(is_computed, planes))):
+        return planes
+    return with_rule(lambda x: [*map(_written, x)], lambda _, incoming: incoming, planes)
 
 
 def _first_element(x: tf.Tensor) -> tf.Tensor:
@@ -76,8 +81,8 @@ def _has_barrier() -> bool:
     return target.xla and (version >= (2, 22) or not target.is_cpu)
 
 
-def _written(copy: tf.Tensor) -> tf.Tensor:
-    return tf.bitcast(stored(_bits(copy)), tf.bfloat16)
+def _written(x: tf.Tensor) -> tf.Tensor:
+    return tf.bitcast(stored(_bits(x)), x.dtype)
 
 
 def _bits(x: tf.Tensor) -> tf.Tensor:

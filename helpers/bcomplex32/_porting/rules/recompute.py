@@ -16,7 +16,7 @@ from ..passes.dataflow import size_of
 from ..passes.segments import Extent, Recompute, Replay, Segment, plan_for
 from ..tracing.program import CALLS, Key, Program, Step
 from .known_ops import GROUPS
-from .ordering import after, after_transforms, set_aside, together
+from .ordering import after, after_transforms, set_aside, together, written
 from .planes import Complex, Value, as_value
 from .walk import Walk, keeping
 
@@ -32,6 +32,7 @@ class RecomputingWalk(Walk):
         self.latest: list[tf.Tensor] = []  # the gradients of the replay that was built last
 
     def __call__(self, program: Program, inputs: Sequence[Any]) -> list[Value]:
+        inputs = [Pair(*written([*x])) if isinstance(x, Pair) else x for x in inputs]
         given = dict(zip(program.inputs, inputs, strict=True))
         self.values |= {key: as_value(value) for key, value in given.items()}
         self.stored = {key: Complex(*z) for key, z in given.items() if isinstance(z, Pair)}
@@ -117,7 +118,7 @@ def _backward(
     floats = [place for place, dtype in enumerate(dtypes) if dtype.is_floating]
     # Other integers may be shapes, which XLA must know while it compiles.
     late = [place for place, key in enumerate(keys) if place in floats or key in replay.seeds]
-    waiting, incoming = after([tensors[place] for place in late], incoming, first)
+    waiting, incoming = after([tensors[place] for place in late], written(incoming), first)
     for place, tensor in zip(late, waiting, strict=True):
         tensors[place] = tensor if tensor.dtype == dtypes[place] else widen(tensor)
     sources, walk = [tensors[place] for place in floats], Walk(keeping(keep))
