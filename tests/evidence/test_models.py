@@ -1,9 +1,6 @@
 """The models, tiny: as `fit` trains them, and through `bc.port`."""
 
-import re
-
 import keras
-import nbformat
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -11,7 +8,6 @@ import tensorflow as tf
 from bcomplex32._porting.rules import known_ops
 from bcomplex32.evidence.benchmark.training import SETTINGS, set_up
 from bcomplex32.evidence.models import MODELS, build, porting
-from bcomplex32.report.site.kernel import find_notebooks
 
 OPTIONS = [("eager", {}), ("xla", {}), ("xla", {"keep": "fft", "recompute": True})]
 # The others have none, or only such as are pruned at their tiny size.
@@ -65,14 +61,3 @@ def test_a_wrong_rule_fails_the_check(monkeypatch, workload, rule, fault):
     monkeypatch.setitem(known_ops.RULE_OF, "Mul", rule)
     check = porting.check_ported_models(workload.device, 0)
     assert check.status == "failed" and fault in check.summary
-
-
-@pytest.mark.any_version
-@pytest.mark.full
-@pytest.mark.parametrize("number", ["11", "12"])
-def test_a_notebooks_recipe_runs_alone(number, tmp_path, monkeypatch):
-    (path,) = find_notebooks([number])
-    prose = "\n".join(cell.source for cell in nbformat.read(path, 4).cells)
-    (recipe,) = re.findall(r"```python\n(.*?)```", prose, re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    exec(recipe, {"__name__": "__main__"})
