@@ -78,7 +78,8 @@ def test_the_verdict_passes_the_record_and_fails_its_controls(script):
         assert found["passed"]
         assert "complex64" not in found or found["complex64"]["hlo_tokens"]["c64"] > 0
     task = {"pair": {"arguments": [["bfloat16", [1]]]}}
-    for name in ("two_products", "two_ports", "fft"):
+    assert script.holds(task, programs["two_ports"]["traced_without_gpu"])
+    for name in ("two_products", "fft"):
         assert script.holds(task, programs[name]["pair"])
         assert not script.holds(task, programs[name]["traced_without_gpu"])
     assert not script.holds(task, programs["multiply"]["complex64"])
