@@ -28,7 +28,6 @@ ON_OLDEST = [
     "tests/compatibility/test_stored.py",
     "tests/library/test_patches.py",
     "tests/library/porting/test_recompute.py::test_xlas_buffers_shrink",
-    "tests/library/porting/test_recompute.py::test_turns_and_branches_are_not_all_held_at_once",
 ]
 
 

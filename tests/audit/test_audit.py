@@ -47,6 +47,7 @@ def test_distance_against_figures_worked_by_hand():
     assert (long["snr_db"], long["energy"]) == (pytest.approx(20 * math.log10(2)), 50_000)
 
 
+@pytest.mark.full
 def test_a_sound_port_with_nests_real_arguments_and_a_variable():
     gain = tf.Variable(2.0, name="gain")
     seen = []
@@ -72,6 +73,7 @@ def test_a_sound_port_with_nests_real_arguments_and_a_variable():
 
 
 @pytest.mark.parametrize("from_file", [True, False])
+@pytest.mark.full
 def test_scalars_are_python_values_in_every_mode(tmp_path, from_file):
     def port(x, gain, *, start=0, flip=False):
         assert (type(gain), start, flip) == (float, 16, True)

@@ -41,6 +41,7 @@ def test_a_lone_reference_gets_the_whole_answer():
     assert str(result).startswith(answer["verdict"])
 
 
+@pytest.mark.full
 def test_both_steps_get_their_incoming_gradient_in_their_own_dtype():
     result = audit(reference=lambda x: x * x, shape=(64, 256), skip="graph,saved_model")
     memory = result.checks["audit_cost"].details["memory"]
@@ -148,6 +149,7 @@ def offset(x):
     return tf.signal.fft(x)
 
 
+@pytest.mark.full
 def test_mixed_precision_is_tried_unasked_and_the_line_that_loses_most_is_named():
     result = audit(reference=offset, skip="xla,saved_model,gradients").require()
     cost, line = result.details("cost"), inspect.getsourcelines(offset)[1] + 2
@@ -243,6 +245,7 @@ def in_a_loop(x):
         pytest.param(in_a_loop, ["IFFT"], ["IFFT"], marks=pytest.mark.full),
     ],
 )
+@pytest.mark.full
 def test_kept_ops_are_listed_and_fail_no_scan(reference, keep, kept):
     result = audit(reference=reference, keep=keep, skip=SCANS).require()
     for scan in (result.checks["audit_graphdef"], result.checks["audit_hlo"]):
@@ -265,6 +268,7 @@ def leaks_a_constant(x):
 
 
 @pytest.mark.parametrize("port", [leaks_an_op, leaks_a_constant])
+@pytest.mark.full
 def test_a_kept_op_hides_no_other(port):
     result = audit(port, skip=SCANS)
     assert [result.checks[f"audit_{k}"].status for k in ("graphdef", "hlo")] == ["failed"] * 2
@@ -272,6 +276,7 @@ def test_a_kept_op_hides_no_other(port):
     assert any(source.endswith(f"test_automatic.py:{line}") for source in result.lines())
 
 
+@pytest.mark.full
 def test_a_keras_layer_is_built_once_and_its_weights_are_compared():
     class Mask(tf.keras.layers.Layer):
         def __init__(self):

@@ -132,6 +132,7 @@ def test_the_explanation_blames_the_larger_error(port, gap, cause):
 
 @pytest.mark.any_version
 @pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 200), marks=pytest.mark.full)])
+@pytest.mark.full
 def test_a_gradient_whose_sum_cancels_does_not_fail_by_luck(seeds):
     def reference(x, g):
         return x * tf.cast(g, tf.complex64)
@@ -142,6 +143,7 @@ def test_a_gradient_whose_sum_cancels_does_not_fail_by_luck(seeds):
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 16), pytest.param((32,), marks=pytest.mark.full)])
+@pytest.mark.full
 def test_a_mask_passes_under_xla_backward(shape):
     def port(x):
         return x[bc.real(x) > 0], x[x.real[..., 0] > 0] if shape[1:] else x

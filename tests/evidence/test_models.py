@@ -30,6 +30,7 @@ def test_outputs_and_gradients_reach_50_decibels(name, workload):
 
 
 @pytest.mark.parametrize("name", by_default(MODELS, "equaliser"))
+@pytest.mark.full
 def test_a_port_trains_every_weight(name):
     model = set_up(name, "port", tiny=True)
     before = model.get_weights()

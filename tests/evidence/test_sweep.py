@@ -83,6 +83,7 @@ def test_blocks_cover_every_input_once():
     assert sizes == [[*range(8)], [*range(8, 16)], [*range(2**16 - 8, 2**16)]]
 
 
+@pytest.mark.full
 def test_a_stopped_job_resumes_and_a_changed_formula_starts_afresh():
     job = sweep.Job("abs", "standard_normal", 3 * sweep.BLOCK)
     first, _, whole = sweep.advance(job, None)

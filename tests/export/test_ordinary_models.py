@@ -232,6 +232,7 @@ def whole_signal(x):
     return tf.signal.irfft(spectrum * spectrum), tf.signal.ifft(tf.signal.fft2d(spectrum))
 
 
+@pytest.mark.full
 def test_a_transform_of_dynamic_length(tmp_path):
     example = (tf.TensorSpec([2, None]),)
     remedy = "dynamic length.* Give that axis a static length"

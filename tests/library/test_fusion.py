@@ -33,6 +33,7 @@ def gradient_of(spectrum):
 
 
 @pytest.mark.parametrize("name", SPECTRA)
+@pytest.mark.full
 def test_no_loop_both_computes_and_joins_the_gradients(name):
     x = tf.constant(np.random.default_rng(0).normal(size=(16, 64)), tf.float32)
     gradient = gradient_of(SPECTRA[name])

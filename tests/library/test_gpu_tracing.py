@@ -56,6 +56,7 @@ def test_only_a_compiled_graph_beside_a_gpu_has_the_guard(cast, dtype):
         assert guarded == ((kind, mode) == (H100, "xla"))
 
 
+@pytest.mark.full
 def test_a_compiled_function_that_is_saved_without_a_gpu_has_the_guard(tmp_path):
     def has_guard(graph):
         return "XlaOptimizationBarrier" in {n.op for _, n in graph_nodes(graph.as_graph_def())}
@@ -116,6 +117,7 @@ def second_derivative(function):
     ],
     ids=["second order", "forward mode", "map inside", "map outside", "saved"],
 )
+@pytest.mark.full
 def test_transformations_go_through_the_guard(mode, transform):
     found = {}
     for kind in CPU, H100:

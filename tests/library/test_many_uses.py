@@ -112,6 +112,7 @@ def test_many_calls_of_a_function(mode, repeat, count, way):
     ("mode", "repeat", "count"), [("eager", unrolled, 40), ("graph", looped, 1000)]
 )
 @pytest.mark.parametrize("way", ["tf.function", "compiled", "port", "loop in a port"])
+@pytest.mark.full
 def test_many_calls_of_a_function_that_reads_variables(mode, repeat, count, way):
     z = bc.Pair(*map(tf.Variable, bc.as_pair([[1j]])))
 

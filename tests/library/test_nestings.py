@@ -216,6 +216,7 @@ def mapped(function):
 
 
 @pytest.mark.parametrize("mode", ["eager", "graph", slow("xla")])
+@pytest.mark.full
 def test_a_tape_around_vectorized_map(mode):
     a = bc.as_pair([[1, 1j], [2, -1]])
     energies = mapped(lambda v, w: bc.abs2(a @ bc.as_pair(v) * w, tf.float32))

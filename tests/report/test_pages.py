@@ -150,6 +150,7 @@ def test_no_page_scrolls_sideways(two_versions, page):
                 assert page.locator(".scroll, pre").evaluate_all(FITS)
 
 
+@pytest.mark.full
 def test_a_reader_goes_from_a_check_to_its_proof_and_to_the_other_version(two_versions, page):
     page.goto((two_versions / "index.html").as_uri())
     page.get_by_role("link", name="XLA compiles").click()
@@ -182,6 +183,7 @@ def test_pages_and_plots_follow_the_colour_scheme(report, page):
             assert round(pixels[2, 2, 0]) == (255 if is_picture else paper)
 
 
+@pytest.mark.full
 def test_every_series_stands_out_in_dark_mode(report, page):
     page.emulate_media(color_scheme="dark")
     page.goto(next(report.glob("*/01_*.html")).as_uri())

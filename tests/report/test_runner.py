@@ -88,6 +88,7 @@ def test_the_kernel_is_this_interpreter_whatever_is_installed(tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.full
 def test_an_interrupted_run_leaves_the_last_report_whole(cli, tmp_path, monkeypatch, stop):
     out = tmp_path / "out"
     publish(out, **{"index.html": "the last good report"})
@@ -131,6 +132,7 @@ def test_a_link_in_the_folder_is_not_followed(tmp_path):
     assert (out / "page").read_text() == "1"
 
 
+@pytest.mark.full
 def test_combining_reports(cli, tmp_path, environment):
     for version, status in {"2.20.0": "passed", "2.21.0": "failed"}.items():
         notebook = make_notebook(tmp_path, "01_any", answer("a", status))

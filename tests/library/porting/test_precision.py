@@ -269,6 +269,7 @@ def test_the_backward_pass_holds_only_bfloat16_activations():
 
 @pytest.mark.parametrize("recompute", [False, True, "bfloat16"])
 @every_mode_but_by_default("graph")
+@pytest.mark.full
 def test_recompute_changes_no_result(recompute, mode):
     def results(**options):
         return with_gradients(lambda z, *w: bc.port(deep, **options)(z, w))
@@ -362,6 +363,7 @@ def test_another_precision_is_refused():
         bc.port(tf.abs, precision="float16")
 
 
+@pytest.mark.full
 def test_a_saved_model_needs_no_float64_and_an_exported_file_is_float32(tmp_path):
     module, x = tf.Module(), real(3, 64)
     ported = mixed(lambda x: tf.math.real(tf.signal.rfft(x)))

@@ -249,6 +249,7 @@ def resolutions(x, weight):
 
 
 @pytest.mark.parametrize("loss", [scanned, resolutions])
+@pytest.mark.full
 def test_turns_and_branches_are_not_all_held_at_once(loss):
     weight = tf.Variable(tf.eye(16) / 2)
     x = tf.constant(np.random.default_rng(0).normal(size=(64, 64, 16)), tf.float32)

@@ -107,6 +107,7 @@ class PortedFilter(keras.layers.Layer):
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.full
 def test_a_ported_layer_trains_saves_and_exports(jit_compile, tmp_path):
     signals = np.random.default_rng(0).normal(size=(44, 16)).astype(np.float32)
     model = keras.Sequential([keras.Input([16]), PortedFilter()])

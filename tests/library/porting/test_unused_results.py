@@ -86,6 +86,7 @@ class Displayed(keras.Model):
 
 
 @pytest.mark.parametrize("jit_compile", [False, pytest.param(True, marks=pytest.mark.full)])
+@pytest.mark.full
 def test_fit_beside_an_output_that_has_no_loss(jit_compile):
     x = (
         np.float32(np.random.default_rng(0).normal(size=(8, 16)))
