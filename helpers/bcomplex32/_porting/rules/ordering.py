@@ -65,7 +65,7 @@ def set_aside(copies: Tensors, planes: Tensors) -> tuple[Tensors, Tensors]:
 
 
 def written(planes: Tensors) -> Tensors:
-    """Has XLA hold these planes, and not the several values that each is made from."""
+    """Has XLA hold these bfloat16 planes, and not the float32 values that they are made from."""
     if _has_barrier() or not (Target.current().xla and any(map(is_computed, planes))):
         return planes
     return with_rule(lambda x: [*map(_written, x)], lambda _, incoming: incoming, planes)
@@ -81,8 +81,8 @@ def _has_barrier() -> bool:
     return target.xla and (version >= (2, 22) or not target.is_cpu)
 
 
-def _written(x: tf.Tensor) -> tf.Tensor:
-    return tf.bitcast(stored(_bits(x)), x.dtype)
+def _written(copy: tf.Tensor) -> tf.Tensor:
+    return tf.bitcast(stored(_bits(copy)), tf.bfloat16)
 
 
 def _bits(x: tf.Tensor) -> tf.Tensor:

@@ -118,7 +118,7 @@ def _backward(
     floats = [place for place, dtype in enumerate(dtypes) if dtype.is_floating]
     # Other integers may be shapes, which XLA must know while it compiles.
     late = [place for place, key in enumerate(keys) if place in floats or key in replay.seeds]
-    waiting, incoming = after([tensors[place] for place in late], written(incoming), first)
+    waiting, incoming = after([tensors[place] for place in late], incoming, first)
     for place, tensor in zip(late, waiting, strict=True):
         tensors[place] = tensor if tensor.dtype == dtypes[place] else widen(tensor)
     sources, walk = [tensors[place] for place in floats], Walk(keeping(keep))
