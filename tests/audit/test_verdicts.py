@@ -131,7 +131,7 @@ def test_the_explanation_blames_the_larger_error(port, gap, cause):
 
 
 @pytest.mark.any_version
-@pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 200), marks=pytest.mark.full)])
+@pytest.mark.parametrize("seeds", [range(25), range(25, 200)])
 @pytest.mark.full
 def test_a_gradient_whose_sum_cancels_does_not_fail_by_luck(seeds):
     def reference(x, g):
@@ -142,7 +142,7 @@ def test_a_gradient_whose_sum_cancels_does_not_fail_by_luck(seeds):
         audit(lambda x, g: x * g, reference, data, skip=EAGER, seed=seed).require()
 
 
-@pytest.mark.parametrize("shape", [(2, 3, 16), pytest.param((32,), marks=pytest.mark.full)])
+@pytest.mark.parametrize("shape", [(2, 3, 16), (32,)])
 @pytest.mark.full
 def test_a_mask_passes_under_xla_backward(shape):
     def port(x):

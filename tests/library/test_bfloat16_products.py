@@ -125,8 +125,8 @@ TRANSFORMS = {
 }
 
 
-@every_third_by_default("name", TRANSFORMS)
-@pytest.mark.parametrize("around", [pytest.param("xla", marks=pytest.mark.full), "graph"])
+@pytest.mark.parametrize("name", TRANSFORMS)
+@pytest.mark.parametrize("around", ["xla", "graph"])
 @pytest.mark.full
 def test_transformations_inside_and_around_the_compiled_function(name, around):
     expected = values(run("graph", TRANSFORMS[name](square), Z))

@@ -53,9 +53,7 @@ def test_values_and_two_derivatives_match_numpy(name, mode):
     check(CASES[name], outcomes_in(mode)[name])
 
 
-@pytest.mark.parametrize(
-    "mode", [m if m == "xla" else pytest.param(m, marks=pytest.mark.full) for m in MODES]
-)
+@pytest.mark.parametrize("mode", MODES)
 @pytest.mark.full
 def test_long_real_transforms_have_two_derivatives(mode):
     cases = {

@@ -215,7 +215,7 @@ def mapped(function):
     return lambda rows, *others: tf.vectorized_map(lambda row: function(row, *others), rows)
 
 
-@pytest.mark.parametrize("mode", ["eager", "graph", slow("xla")])
+@pytest.mark.parametrize("mode", ["eager", "graph", "xla"])
 @pytest.mark.full
 def test_a_tape_around_vectorized_map(mode):
     a = bc.as_pair([[1, 1j], [2, -1]])

@@ -268,7 +268,7 @@ def test_the_backward_pass_holds_only_bfloat16_activations():
 
 
 @pytest.mark.parametrize("recompute", [False, True, "bfloat16"])
-@every_mode_but_by_default("graph")
+@every_mode
 @pytest.mark.full
 def test_recompute_changes_no_result(recompute, mode):
     def results(**options):

@@ -85,7 +85,7 @@ class Displayed(keras.Model):
         return tf.reduce_mean((y_pred["y"] - y) ** 2)
 
 
-@pytest.mark.parametrize("jit_compile", [False, pytest.param(True, marks=pytest.mark.full)])
+@pytest.mark.parametrize("jit_compile", [False, True])
 @pytest.mark.full
 def test_fit_beside_an_output_that_has_no_loss(jit_compile):
     x = (
