@@ -5,6 +5,8 @@ and Grappler has none. There a value is made to depend on another by a factor of
 """
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -12,6 +14,7 @@ from ..._core import internals
 from ..._core.barriers import is_computed, stored
 from ..._core.derivative_rules import Tensors, with_rule
 from ..._core.target import Target
+from ...pair import Pair
 
 
 def after(tensors: Tensors, others: Tensors, first: Tensors = ()) -> tuple[Tensors, Tensors]:
@@ -60,15 +63,19 @@ def set_aside(copies: Tensors, planes: Tensors) -> tuple[Tensors, Tensors]:
     """
     if not Target.current().xla:
         return copies, planes
-    planes, copies = after(planes, written(copies))
+    planes, copies = after(planes, _written(copies))
     return copies, planes
 
 
-def written(planes: Tensors) -> Tensors:
-    """Has XLA hold these bfloat16 planes, and not the float32 values that they are made from."""
+def pairs_written(values: Sequence[Any]) -> list[Any]:
+    """Has XLA hold each pair among these, and not the float32 values that it is made from."""
+    return [Pair(*_written([*x])) if isinstance(x, Pair) else x for x in values]
+
+
+def _written(planes: Tensors) -> Tensors:
     if _has_barrier() or not (Target.current().xla and any(map(is_computed, planes))):
         return planes
-    return with_rule(lambda x: [*map(_written, x)], lambda _, incoming: incoming, planes)
+    return with_rule(lambda x: [*map(_stored_bits, x)], lambda _, incoming: incoming, planes)
 
 
 def _first_element(x: tf.Tensor) -> tf.Tensor:
@@ -81,7 +88,7 @@ def _has_barrier() -> bool:
     return target.xla and (version >= (2, 22) or not target.is_cpu)
 
 
-def _written(copy: tf.Tensor) -> tf.Tensor:
+def _stored_bits(copy: tf.Tensor) -> tf.Tensor:
     return tf.bitcast(stored(_bits(copy)), tf.bfloat16)
 
 

@@ -16,7 +16,7 @@ from ..passes.dataflow import size_of
 from ..passes.segments import Extent, Recompute, Replay, Segment, plan_for
 from ..tracing.program import CALLS, Key, Program, Step
 from .known_ops import GROUPS
-from .ordering import after, after_transforms, set_aside, together, written
+from .ordering import after, after_transforms, pairs_written, set_aside, together
 from .planes import Complex, Value, as_value
 from .walk import Walk, keeping
 
@@ -32,7 +32,7 @@ class RecomputingWalk(Walk):
         self.latest: list[tf.Tensor] = []  # the gradients of the replay that was built last
 
     def __call__(self, program: Program, inputs: Sequence[Any]) -> list[Value]:
-        inputs = [Pair(*written([*x])) if isinstance(x, Pair) else x for x in inputs]
+        inputs = pairs_written(inputs)
         given = dict(zip(program.inputs, inputs, strict=True))
         self.values |= {key: as_value(value) for key, value in given.items()}
         self.stored = {key: Complex(*z) for key, z in given.items() if isinstance(z, Pair)}

@@ -17,6 +17,7 @@ from ..passes.pruning import prune
 from ..passes.segments import Extent, Recompute
 from ..passes.sensitivity import left_in_float32
 from ..rules.node import PortError, source_of
+from ..rules.ordering import pairs_written
 from ..rules.planes import Complex, read_ahead, written_out
 from ..rules.recompute import RecomputingWalk
 from ..rules.walk import Walk, in_a_graph, is_kept, keeping
@@ -90,6 +91,8 @@ def ported_function(
             outputs = [
                 _result(value, form if enclosing is None else "complex64") for value in outputs
             ]
+            if own.recompute:
+                outputs = pairs_written(outputs)
         return trace.finish(outputs)
 
     internals.name_after(ported, fn)
