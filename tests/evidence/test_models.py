@@ -15,10 +15,6 @@ KEEP_AN_FFT = ("speech_mask", "vocoder", "reconstruction", "equaliser")
 MULTIPLY = known_ops.RULE_OF["Mul"]
 
 
-def by_default(names, *chosen):
-    return [pytest.param(name, marks=[] if name in chosen else pytest.mark.full) for name in names]
-
-
 @pytest.mark.full
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "operator_3d"])
 def test_outputs_and_gradients_reach_50_decibels(name, workload):
@@ -29,8 +25,8 @@ def test_outputs_and_gradients_reach_50_decibels(name, workload):
         assert bool(found["complex_nodes"].get("ported")) == (bool(options) and name in KEEP_AN_FFT)
 
 
-@pytest.mark.parametrize("name", by_default(MODELS, "equaliser"))
 @pytest.mark.full
+@pytest.mark.parametrize("name", MODELS)
 def test_a_port_trains_every_weight(name):
     model = set_up(name, "port", tiny=True)
     before = model.get_weights()
@@ -58,7 +54,12 @@ def through_complex64(node, a, b):
     [(lambda _, a, b: MULTIPLY(_, a.conj(), b), " dB"), (through_complex64, "has complex nodes")],
 )
 def test_a_wrong_rule_fails_the_check(monkeypatch, workload, rule, fault):
-    monkeypatch.setattr(porting, "SAMPLE", ["equaliser"])
     monkeypatch.setitem(known_ops.RULE_OF, "Mul", rule)
-    check = porting.check_ported_models(workload.device, 0)
+    check = porting.check_ported_models(workload.device, 0, all_models=False)
     assert check.status == "failed" and fault in check.summary
+
+
+@pytest.mark.full
+def test_all_models_of_the_sample_pass_the_check(workload):
+    check = porting.check_ported_models(workload.device, 0)
+    assert check.status == "passed" and tuple(check.details) == porting.SAMPLE

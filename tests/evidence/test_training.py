@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from bcomplex32.evidence.models import mri, training
+from bcomplex32.evidence.records import RequestError
 
 pytestmark = [pytest.mark.any_version, pytest.mark.full]  # the notebook itself always runs
 
@@ -44,3 +45,10 @@ def test_the_scans_tell_the_two_steps_apart(runs):
     swapped = training.check_training_step(complex64, pair)
     assert swapped.status == "failed"
     assert swapped.summary.count("is complex") == swapped.summary.count("missed") == 3
+
+
+@pytest.mark.parametrize("epochs", [0, 1.5, "six"])
+def test_a_count_of_epochs_that_is_not_one_is_refused(epochs):
+    scans, held_out = mri.training_and_held_out(seed=1, size=32, count=4)
+    with pytest.raises(RequestError, match="epochs is a whole number"):
+        training.train(training.PairFilter(32), scans, held_out, epochs)

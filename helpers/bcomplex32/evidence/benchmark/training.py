@@ -101,14 +101,15 @@ def largest_batch(name: str, setting: str, cap: int) -> Row:
     model, peaks, count = set_up(name, setting), {0: 0}, 2
     signature = [tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in model.examples(1)]
     step = in_mode(model.train_step, "graph", [tuple(signature)])
+    start = [(x, x.numpy()) for x in (*model.variables, *model.optimizer.variables)]
     step(model.examples(1))
     while count not in peaks:
         batch = tuple(map(tf.constant, model.examples(count)))
         peaks[count] = peak_bytes(functools.partial(step, batch), batch) or cap + 1
         count = count * cap // peaks[count]
     count, losses = max(n for n, peak in peaks.items() if peak <= cap), []
-    model = set_up(name, setting)  # the search has trained the other one for some steps
-    step = in_mode(model.train_step, "graph", [tuple(signature)])
+    for variable, value in start:  # the search has trained the model for some steps
+        variable.assign(value)
     for _ in range(3 if count else 0):
         model.reset_metrics()
         losses.append(float(step(model.examples(count))["loss"]))

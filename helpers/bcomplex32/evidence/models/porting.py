@@ -52,10 +52,10 @@ def measure_port(
 
 
 @warnings_hidden()  # TensorFlow's own gradient of a cast to complex64 warns
-def check_ported_models(device: Device, seed: int) -> Check:
-    """Ports a sample of the models, at their tiny size."""
+def check_ported_models(device: Device, seed: int, all_models: bool = True) -> Check:
+    """Ports a sample of the models at their tiny size, or only the last, which takes a pair."""
     found, faults = {}, []
-    for name in SAMPLE:
+    for name in SAMPLE if all_models else SAMPLE[-1:]:
         with tf.device("CPU:0"):
             model = build(name, tiny=True)
         found[name] = measured = measure_port(model, device, seed=seed)
@@ -69,11 +69,11 @@ def check_ported_models(device: Device, seed: int) -> Check:
         if not measured["complex_nodes"]["original"]:
             faults.append(f"the scan missed the complex nodes of {name}")
     success = (
-        f"In all {len(found)} models, outputs and gradients agree with the original's, and the "
-        f"ported graph has no complex dtype. The pass mark is a signal-to-noise ratio of "
-        f"{REQUIRED_DB} dB."
+        "Outputs and gradients agree with the original's, and the ported graph has no complex "
+        f"dtype. The pass mark is a signal-to-noise ratio of {REQUIRED_DB} dB."
     )
     worst = np.min([snr for measured in found.values() for snr in measured["snr_db"].values()])
-    result = f"The worst output or gradient of {len(found)} models has {worst:.0f} dB"
+    models = f"{len(found)} models" if len(found) > 1 else "one model"
+    result = f"The worst output or gradient of {models} has {worst:.0f} dB"
     title = "Unchanged complex64 models run on pairs"
     return judge("ported_models", title, faults, success, found, result)

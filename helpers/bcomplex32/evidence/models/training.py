@@ -10,7 +10,7 @@ import bcomplex32 as bc
 
 from ..modes import bytes_of, compiled
 from ..numerics.distance import relative_error
-from ..records import Check, judge
+from ..records import Check, RequestError, judge
 from ..scans import count_hlo_types, hlo_stages, scan_graphdef
 from .mri import Scans
 
@@ -59,6 +59,8 @@ class Trained(NamedTuple):
 
 def train(model: Any, training: Scans, held_out: Scans, epochs: int) -> Trained:
     """Adam on the mean squared error, compiled by XLA, with the batches in a fixed order."""
+    if not (isinstance(epochs, int) and epochs > 0):
+        raise RequestError(f"epochs is a whole number from 1 up, not {epochs!r}")
     scans = model.encode(training.faulty)
     examples = tf.data.Dataset.from_tensor_slices((scans, training.clean.astype(np.float32)))
     batches = examples.batch(BATCH, drop_remainder=True)
