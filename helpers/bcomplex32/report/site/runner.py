@@ -40,8 +40,9 @@ def write_report(
 ) -> Record:
     """Runs each notebook, whatever became of the one before. Returns `evidence.json`'s contents."""
     require_room(out, report_files(notebooks, environment))
-    folder, order = _folder(environment), sorted(notebooks, key=lambda path: not _is_timed(path))
-    done = {}
+    # The first notebooks are the shortest. They run last, so that both lanes end together.
+    order = sorted(reversed(notebooks), key=lambda path: not _is_timed(path))
+    folder, done = _folder(environment), {}
     with contextlib.closing(_run_all(order, parameters)) as results:
         for number, path in enumerate(order, start=1):
             _progress(f"[{number}/{len(order)}] {folder} {path.stem} ... ", end="")
