@@ -110,8 +110,8 @@ def second_derivative(function):
     ("mode", "transform"),
     [
         ("xla", second_derivative),
-        pytest.param("xla", lambda f: lambda z: bc.jvp(f, [z], [z])[1], marks=pytest.mark.full),
-        pytest.param("xla", lambda f: lambda z: tf.vectorized_map(f, z), marks=pytest.mark.full),
+        ("xla", lambda f: lambda z: bc.jvp(f, [z], [z])[1]),
+        ("xla", lambda f: lambda z: tf.vectorized_map(f, z)),
         ("graph", lambda f: lambda z: tf.vectorized_map(tf.function(f, jit_compile=True), z)),
         ("saved_model", lambda f: lambda z: with_gradients(tf.function(f, jit_compile=True))(z)[1]),
     ],
