@@ -41,7 +41,7 @@ def write_report(
     """Runs each notebook, whatever became of the one before. Returns `evidence.json`'s contents."""
     require_room(out, report_files(notebooks, environment))
     # The first notebooks are the shortest. They run last, so that both lanes end together.
-    order = sorted(reversed(notebooks), key=lambda path: not _is_timed(path))
+    order = sorted(notebooks, key=lambda path: (_is_timed(path), path.name), reverse=True)
     folder, done = _folder(environment), {}
     with contextlib.closing(_run_all(order, parameters)) as results:
         for number, path in enumerate(order, start=1):
